@@ -1,8 +1,10 @@
-"""The thin client: hands a command line and its descriptors to the supervisor, and ends as the command did.
+"""The thin client: finds the caller's session and connects to its supervisor.
 
-This runs before every command, so it imports only what is built into the interpreter. Even `os` costs too much.
+This runs before every command, so it imports only what is built into the interpreter. Even `os` costs too much. It
+holds only what comes before connecting, because the supervisor starts to check the sandbox then.
 """
 
+import _frozen_importlib_external
 import _signal
 import _socket
 import posix
@@ -17,12 +19,9 @@ if TYPE_CHECKING:
 
 FAILED = 125
 
-_FORWARDED = ("HUP", "INT", "QUIT", "TERM", "USR1", "USR2", "ALRM", "ABRT", "PIPE", "CONT", "TSTP", "WINCH")
 _LAUNCHERS = (b"env", b"timeout", b"nice", b"nohup", b"setsid", b"stdbuf", b"time", b"xargs", b"flock", b"strace")
 _SHELLS = (b"sh", b"dash", b"bash", b"zsh")
 _PF_FORKNOEXEC = 0x40
-_PIPE_OR_FILE = (0o010000, 0o100000)
-_DIRECTORY = 0o040000
 
 
 def _text(data: bytes) -> str:
@@ -41,7 +40,7 @@ def fail(message: str) -> "NoReturn":
     posix._exit(FAILED)
 
 
-def _read(path: str) -> bytes:
+def read(path: str) -> bytes:
     try:
         descriptor = posix.open(path, posix.O_RDONLY)
     except OSError:
@@ -74,13 +73,13 @@ def find_owner() -> tuple[int, str]:
     """The calling agent and its start time: the nearest ancestor that was not started for this one command."""
     pid = posix.getppid()
     while True:
-        head, _, tail = _read(f"/proc/{pid}/stat").rpartition(b") ")
+        head, _, tail = read(f"/proc/{pid}/stat").rpartition(b") ")
         if not tail:
             return pid, ""
         name, fields = head.partition(b"(")[2], tail.split()
         is_passing = name in _LAUNCHERS
         if name in _SHELLS:
-            words = _read(f"/proc/{pid}/cmdline").split(b"\0")
+            words = read(f"/proc/{pid}/cmdline").split(b"\0")
             is_one_command = words[1:2] == [b"-c"] and _is_one_command(words[2])
             is_passing = is_one_command or bool(int(fields[6]) & _PF_FORKNOEXEC)
         if not is_passing or int(fields[1]) < 1:
@@ -131,92 +130,20 @@ def connect(folder: str) -> "_socket.socket | None":
     return connection
 
 
-def _start_supervisor(command: "list[str]", settings: "dict[str, Any]") -> bool:
-    """Returns whether it has taken the session. If not, another has, or is just ending."""
-    ours, theirs = _socket.socketpair()
-    if (child := posix.fork()) == 0:
-        try:
-            posix.setsid()
-            if posix.fork() == 0:
-                for number in (0, 1, 2):
-                    posix.dup2(theirs.fileno(), number)
-                posix.closerange(3, 1 << 16)
-                posix.chdir("/")
-                posix.execv(command[0], command)
-        finally:
-            posix._exit(0)
-    theirs.close()
-    try:  # noqa: SIM105 - contextlib is too slow to import
-        posix.waitpid(child, 0)
-    except ChildProcessError:
-        pass  # the caller ignores SIGCHLD
-    said = b""
-    try:
-        wire.send(ours, ("start", settings))
-        while chunk := ours.recv(65536):
-            said += chunk
-    except OSError:
-        said = said or b"it ended at once"
-    ours.close()
-    if said not in (b"ready", b"taken"):
-        fail(f"cannot start a session: {_text(said).strip().rpartition(chr(10))[2] or 'it ended at once'}")
-    return said == b"ready"
-
-
-def _descriptors() -> list[int]:
-    """What the command inherits. A socket or a folder that the agent leaked would lead out of the sandbox."""
-    numbers = []
-    for name in posix.listdir("/dev/fd") if posix.access("/dev/fd", posix.R_OK) else "012":
-        try:
-            kind = posix.fstat(int(name)).st_mode & 0o170000
-            if posix.get_inheritable(int(name)) and (kind in _PIPE_OR_FILE or (int(name) < 3 and kind != _DIRECTORY)):
-                numbers.append(int(name))
-        except OSError:
-            continue
-    return numbers[:48]
-
-
-def _request(arguments: "list[str]", options: "dict[str, Any]") -> "dict[str, Any]":
-    try:
-        cwd = posix.getcwd()
-    except OSError as error:
-        fail(f"cannot tell the working directory: {error.strerror}. Change to one that exists.")
-    numbers = _descriptors()
-    for number in range(3):
-        if number not in numbers and not posix.access(f"/dev/fd/{number}", posix.F_OK):
-            posix.open("/dev/null", posix.O_RDWR)  # so that no socket takes the number
-    mask = posix.umask(0o077)
-    # Python ignores SIGPIPE and may add LC_CTYPE as it starts, so look at what it was given.
-    given = _read("/proc/self/environ") if b"LC_CTYPE" in posix.environ else b""
-    is_added = 0 < len(given) < 4096 and b"LC_CTYPE=" not in given
-    ignored = [
-        n
-        for n in range(1, 32)
-        if n not in (_signal.SIGPIPE, _signal.SIGXFSZ) and _signal.getsignal(n) == _signal.SIG_IGN
-    ]
-    if sys.platform != "linux":  # where the supervisor reads them itself
-        import resource
-
-        options = {"limits": {kind: resource.getrlimit(kind) for kind in range(9)}, **options}
-    return {
-        "arguments": arguments,
-        "environment": {name: value for name, value in posix.environ.items() if not (is_added and name == b"LC_CTYPE")},
-        "cwd": cwd,
-        "umask": mask,
-        "pid": posix.getpid(),
-        "numbers": numbers,
-        "on_terminal": [number for number in numbers if number < 3 and posix.isatty(number)],
-        "ignored_signals": ignored,
-        **options,
-    }
-
-
 def run_if_hook(hook: str, quoted: str, arguments: "list[str]") -> None:
     """If the command is our own hook, become that. No other part of the text runs."""
     if len(arguments) == 2 and arguments[1].startswith(quoted + " "):
         words = arguments[1][len(quoted) :].split(" ")[1:]
         if words[0] in ("codex", "gemini") and words[1:] in ([], ["--rewrite"]):
             posix.execv(hook, [hook, *words])
+
+
+def _load(name: str) -> None:
+    """Import a module beside this one by its path. Searching for it would take a twentieth of a whole command."""
+    full_name, path = f"shellguard.session.{name}", f"{__file__.rpartition('/')[0]}/{name}.py"
+    if full_name not in sys.modules:
+        module = sys.modules[full_name] = type(sys)(full_name)
+        exec(_frozen_importlib_external.SourceFileLoader(full_name, path).get_code(full_name) or "", vars(module))
 
 
 def main(
@@ -233,127 +160,25 @@ def main(
         posix.execv(bash, ["bash", *arguments])
     if _signal.getsignal(_signal.SIGINT) == _signal.default_int_handler:
         _signal.signal(_signal.SIGINT, _signal.SIG_DFL)
-    request = _request(arguments, options or {})
-    environ = request["environment"]
-    name = "" if request.get("is_private") else _text(environ.get(b"SHELLGUARD_SESSION", b""))
-    owner = (posix.getpid(), posix.urandom(8).hex()) if request.get("is_private") else (0, "") if name else find_owner()
-    folder = session_folder(environ, f"{name} {owner}")
+    while (spare := posix.open("/dev/null", posix.O_RDWR)) < 3:
+        pass  # so that no socket takes the number of a closed stream
+    posix.close(spare)
+    options = options or {}
+    name = "" if options.get("is_private") else _text(posix.environ.get(b"SHELLGUARD_SESSION", b""))
+    owner = (posix.getpid(), posix.urandom(8).hex()) if options.get("is_private") else (0, "") if name else find_owner()
+    folder = session_folder(posix.environ, f"{name} {owner}")
+    connection = connect(folder)
+    _load("conversation")
+    from shellguard.session.conversation import converse, describe
+
+    request = describe(arguments, options)
     for attempt in range(200):
+        if connection is not None:
+            converse(connection, request, prompt)
+        else:
+            from shellguard.session.starting import start_supervisor
+
+            settings = {"folder": folder, "name": name, "owner": owner[0], "request": request}
+            start_supervisor(supervisor, settings, attempt)
         connection = connect(folder)
-        if connection is None:
-            if not _start_supervisor(
-                supervisor, {"folder": folder, "name": name, "owner": owner[0], "request": request}
-            ):
-                import time
-
-                time.sleep(0.002 * attempt)
-        elif (status := _Conversation(connection, request, prompt).run()) is not None:
-            if status < 0:
-                _die(-status)
-            posix._exit(status)
     fail("cannot reach the session's supervisor. Run the command again.")
-
-
-def _widen_pipes() -> None:
-    """Linux schedules each session as a group, which slows a pipe between two. A larger buffer makes up for it."""
-    import fcntl
-
-    if sys.platform != "linux":
-        return
-    for number in (0, 1):
-        try:
-            if fcntl.fcntl(number, fcntl.F_GETPIPE_SZ) == 65536:
-                fcntl.fcntl(number, fcntl.F_SETPIPE_SZ, 4 * 65536)
-        except OSError:
-            continue  # it is no pipe
-
-
-def _die(number: int) -> "NoReturn":
-    import resource
-
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    if number != _signal.SIGKILL:
-        _signal.signal(number, _signal.SIG_DFL)
-    posix.kill(posix.getpid(), number)
-    posix._exit(128 + number)
-
-
-class _Conversation:
-    def __init__(
-        self, connection: _socket.socket, request: "dict[str, Any]", prompt: "Callable[..., Any] | None"
-    ) -> None:
-        self.connection = connection
-        self.request = request
-        self.prompt = prompt
-        self.terminal: Any = None
-        if request["on_terminal"]:
-            from shellguard.session.terminal import Terminal
-
-            self.terminal = Terminal(request)
-
-    def tell(self, *message: object) -> None:
-        try:
-            wire.send(self.connection, message)
-        except OSError:
-            return  # the next receive says so
-
-    def forward(self, number: int, _frame: object) -> None:
-        if self.terminal and self.terminal.absorbs(number):
-            return
-        self.tell("signal", _signal.SIGSTOP if number == _signal.SIGTSTP else number)
-        if number == _signal.SIGTSTP:
-            self.suspend()
-
-    def suspend(self) -> None:
-        if self.terminal:
-            self.terminal.release()
-        handler = _signal.signal(_signal.SIGTSTP, _signal.SIG_DFL)
-        posix.kill(posix.getpid(), _signal.SIGTSTP)  # does nothing if no shell is there to resume us
-        _signal.signal(_signal.SIGTSTP, handler)
-        self.tell("signal", _signal.SIGCONT)
-
-    def run(self) -> int | None:
-        """The command's status, or None if it must be sent again because it has not begun."""
-        try:
-            wire.send(self.connection, ("run", self.request), self.request["numbers"])
-        except OSError:
-            return None
-        has_begun = False
-        while True:
-            if self.terminal:
-                self.terminal.relay_until(self.connection.fileno())
-            (kind, *details), descriptors = wire.receive(self.connection)
-            if kind == "begun":
-                has_begun = True
-                for name in _FORWARDED:
-                    if getattr(_signal, "SIG" + name) not in self.request["ignored_signals"]:
-                        _signal.signal(getattr(_signal, "SIG" + name), self.forward)
-                continue
-            if kind == "widen":
-                _widen_pipes()
-                continue
-            if kind == "terminal":
-                self.terminal.attach(descriptors[0])
-                continue
-            if self.terminal:
-                self.terminal.release()
-            if kind == "note":
-                say(details[0])
-            elif kind == "stopped":
-                self.suspend()
-            elif kind == "ask":
-                from shellguard.session.asking import ask
-
-                self.tell("answer", ask(*details))
-            elif kind == "prompt" and self.prompt:
-                self.tell("line", self.prompt(*details))
-            elif kind == "exit":
-                return int(details[0])
-            elif kind == "retry" or not has_begun:
-                self.connection.close()
-                return None
-            else:
-                fail(
-                    "the session ended while the command ran, and so did the command. "
-                    "The next one starts a new session."
-                )

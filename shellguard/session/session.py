@@ -69,7 +69,18 @@ class Session:
         ]
         return owners[0] if owners else _Nobody()
 
-    def _setup(self, request: ClientRequest, channel: Channel, more: dict[str, tuple[Any, str]]) -> Setup:
+    def check_ahead(self) -> Setup | None:
+        """The last command's setup, if it needs no change. It then serves the client that has just connected."""
+        if not self._lock.acquire(blocking=False):
+            return None
+        try:
+            return self.setups.unchanged_latest()
+        finally:
+            self._lock.release()
+
+    def _setup(
+        self, request: ClientRequest, channel: Channel, more: dict[str, tuple[Any, str]], checked: Setup | None = None
+    ) -> Setup:
         environ = request.environ
         options = {**request.options, **more}
         wanted = request_for(
@@ -82,13 +93,18 @@ class Session:
             original=request.original,
         )
         with self._lock:
-            setup, notices = self.setups.get(wanted, environ)
+            setup, notices = self.setups.get(wanted, environ, checked)
         for notice in notices:
             channel.send("note", f"shellguard: warning: {display.plain(notice)}\n")
         return setup
 
     def run(
-        self, request: ClientRequest, descriptors: dict[int, int], channel: Channel, finish: Callable[[], None]
+        self,
+        request: ClientRequest,
+        descriptors: dict[int, int],
+        channel: Channel,
+        finish: Callable[[], None],
+        checked: Setup | None,
     ) -> None:
         """Serve a request to its end. `finish` is called before the client is let go."""
         self._count += 1
@@ -104,7 +120,7 @@ class Session:
             if not self._has_run_for_model:
                 more = more or wrappers.start_up_options(request.arguments, request.environ)
                 self._has_run_for_model = bool(wrapper.prelude)
-            setup = self._setup(request, channel, more)
+            setup = self._setup(request, channel, more, checked)
             watch = Watch(setup, channel, self.trail, self.approvals, request.approve, request.cwd)
             watch.outlives, watch.agent = not self.is_private, self._agent
             job = Job(setup.sandbox.slot(), watch, bool(request.on_terminal))

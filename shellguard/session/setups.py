@@ -46,11 +46,20 @@ class Setups:
         self.latest: Setup | None = None
         self.authorship = Authorship()
 
-    def get(self, request: Request, environ: Mapping[str, str]) -> tuple[Setup, list[str]]:
-        """The setup for a command, and what its caller should be told. Raises PolicyError and SandboxError."""
+    def unchanged_latest(self) -> Setup | None:
+        setup = self.latest
+        if setup is None or not setup.is_current() or not setup.sandbox.guards.issuperset(setup.survey.guards()):
+            return None
+        return setup
+
+    def get(self, request: Request, environ: Mapping[str, str], checked: Setup | None) -> tuple[Setup, list[str]]:
+        """The setup for a command, and what its caller should be told. Raises PolicyError and SandboxError.
+
+        `checked` has been found unchanged since the command's client connected.
+        """
         key = repr(request)
         setup = self._setups.get(key)
-        if setup is None or not setup.is_current() or not self._tighten(setup):
+        if setup is None or not (setup is checked or (setup.is_current() and self._tighten(setup))):
             previous, setup = setup, Setup(request, environ, self.authorship)
             self._start(setup, previous)
             if previous:

@@ -8,6 +8,7 @@ from contextlib import suppress
 
 from shellguard import bootstrap, locations
 from shellguard.errors import ShellguardError
+from shellguard.session.interpreter import quick_interpreter
 
 # The shim loads these by their paths, because searching for them takes a twentieth of a whole command.
 _CLIENT = (
@@ -56,7 +57,9 @@ for name, path in {_CLIENT!r}:
 module.run_if_hook({hook!r}, {shlex.quote(hook)!r}, sys.argv[1:])
 module.main({supervisor!r}, {bash!r}, sys.argv[1:])
 """
-    return _program(os.path.join(_folder(environ), "bash"), source)
+    quick = quick_interpreter(os.path.join(_folder(environ), "start"))  # not beside the shim, which may be on PATH
+    python = quick if quick and _fits_first_line(quick) else bootstrap.interpreter()
+    return _program(os.path.join(_folder(environ), "bash"), python, source)
 
 
 def hook_path(environ: Mapping[str, str]) -> str:
@@ -64,12 +67,15 @@ def hook_path(environ: Mapping[str, str]) -> str:
     source = (
         f'{bootstrap.prelude(with_libraries=True)}\nsys.argv[1:1] = ["hook"]\nfrom shellguard.cli import main\nmain()\n'
     )
-    return _program(os.path.join(_folder(environ), _HOOK), source)
+    return _program(os.path.join(_folder(environ), _HOOK), bootstrap.interpreter(), source)
 
 
-def _program(path: str, source: str) -> str:
-    python = bootstrap.interpreter()
-    if any(character.isspace() for character in python) or len(python) > 120:  # no #! line can hold it
+def _fits_first_line(python: str) -> bool:
+    return len(os.fsencode(python)) <= 120 and not any(character.isspace() for character in python)
+
+
+def _program(path: str, python: str, source: str) -> str:
+    if not _fits_first_line(python):
         content = os.fsencode(f'#!/bin/sh\nexec {shlex.join([python, "-IS", "-c", source])} "$@"\n')
     else:
         content = os.fsencode(f"#!{python} -IS\n{source}")

@@ -26,6 +26,7 @@ from shellguard.session import folders
 from shellguard.session.channel import Channel
 from shellguard.session.request import ClientRequest
 from shellguard.session.session import Session
+from shellguard.session.setup import Setup
 
 IDLE_SECONDS = 8 * 3600
 _SPARE_THREADS = 3
@@ -154,9 +155,10 @@ class Supervisor:
         with connection, suppress(OSError, ValueError, TypeError):
             if not _is_outsider(connection):
                 return
+            checked = self._session.check_ahead()  # while the client puts its request together
             (kind, *details), received = wire.receive(connection)
             if kind == "run" and not self._is_ending:
-                self._run(connection, details, received)
+                self._run(connection, details, received, checked)
             elif kind == "stop":
                 self._end()
                 wire.send(connection, ("stopped",))
@@ -164,7 +166,7 @@ class Supervisor:
             else:
                 self._answer(connection, kind, details)
 
-    def _run(self, connection: socket.socket, details: list[Any], received: list[int]) -> None:
+    def _run(self, connection: socket.socket, details: list[Any], received: list[int], checked: Setup | None) -> None:
         try:
             request = msgspec.convert(next(iter(details), None), ClientRequest)
             descriptors = dict(zip(request.numbers, received, strict=True))
@@ -174,9 +176,8 @@ class Supervisor:
             wire.send(connection, ("note", f"shellguard: the supervisor cannot read the request: {error}\n"))
             wire.send(connection, ("exit", 125))
             return
-        self._session.run(
-            request, descriptors, Channel(connection), self._end if self._session.is_private else lambda: None
-        )
+        finish = self._end if self._session.is_private else lambda: None
+        self._session.run(request, descriptors, Channel(connection), finish, checked)
         if self._is_ending:
             self._exit()
 
@@ -201,7 +202,10 @@ def _own_confinement() -> tuple[str, bytes]:
 
 
 def _confinement(pid: str) -> tuple[str, bytes]:
-    with open(f"/proc/{pid}/status", "rb") as file:
-        status = file.read()
+    descriptor = os.open(f"/proc/{pid}/status", os.O_RDONLY)
+    try:
+        status = b"".join(iter(lambda: os.read(descriptor, 8192), b""))
+    finally:
+        os.close(descriptor)
     filters = status.partition(b"Seccomp_filters:")[2].partition(b"\n")[0]
     return os.readlink(f"/proc/{pid}/ns/pid"), filters

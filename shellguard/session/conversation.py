@@ -1,0 +1,180 @@
+"""The client's side of one command: hands it to the supervisor with its descriptors, and ends as it did.
+
+Like the client, this imports only what is built into the interpreter.
+"""
+
+import _signal
+import _socket
+import posix
+import sys
+
+from shellguard import wire
+from shellguard.session.client import fail, read, say
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any, NoReturn
+
+_FORWARDED = ("HUP", "INT", "QUIT", "TERM", "USR1", "USR2", "ALRM", "ABRT", "PIPE", "CONT", "TSTP", "WINCH")
+_PIPE_OR_FILE = (0o010000, 0o100000)
+_DIRECTORY = 0o040000
+
+
+def _descriptors() -> list[int]:
+    """What the command inherits. A socket or a folder that the agent leaked would lead out of the sandbox."""
+    numbers = []
+    for name in posix.listdir("/dev/fd") if posix.access("/dev/fd", posix.R_OK) else "012":
+        try:
+            kind = posix.fstat(int(name)).st_mode & 0o170000
+            if posix.get_inheritable(int(name)) and (kind in _PIPE_OR_FILE or (int(name) < 3 and kind != _DIRECTORY)):
+                numbers.append(int(name))
+        except OSError:
+            continue
+    return numbers[:48]
+
+
+def describe(arguments: "list[str]", options: "dict[str, Any]") -> "dict[str, Any]":
+    """The request: a command line, and all that bash would have inherited."""
+    try:
+        cwd = posix.getcwd()
+    except OSError as error:
+        fail(f"cannot tell the working directory: {error.strerror}. Change to one that exists.")
+    numbers = _descriptors()
+    mask = posix.umask(0o077)
+    # Python ignores SIGPIPE and may add LC_CTYPE as it starts, so look at what it was given.
+    given = read("/proc/self/environ") if b"LC_CTYPE" in posix.environ else b""
+    is_added = 0 < len(given) < 4096 and b"LC_CTYPE=" not in given
+    ignored = [
+        n
+        for n in range(1, 32)
+        if n not in (_signal.SIGPIPE, _signal.SIGXFSZ) and _signal.getsignal(n) == _signal.SIG_IGN
+    ]
+    if sys.platform != "linux":  # where the supervisor reads them itself
+        import resource
+
+        options = {"limits": {kind: resource.getrlimit(kind) for kind in range(9)}, **options}
+    return {
+        "arguments": arguments,
+        "environment": {name: value for name, value in posix.environ.items() if not (is_added and name == b"LC_CTYPE")},
+        "cwd": cwd,
+        "umask": mask,
+        "pid": posix.getpid(),
+        "numbers": numbers,
+        "on_terminal": [number for number in numbers if number < 3 and posix.isatty(number)],
+        "ignored_signals": ignored,
+        **options,
+    }
+
+
+def converse(connection: _socket.socket, request: "dict[str, Any]", prompt: "Callable[..., Any] | None") -> None:
+    """Returns only if the request must be sent again."""
+    if (status := _Conversation(connection, request, prompt).run()) is not None:
+        if status < 0:
+            _die(-status)
+        posix._exit(status)
+
+
+def _widen_pipes() -> None:
+    """Linux schedules each session as a group, which slows a pipe between two. A larger buffer makes up for it."""
+    import fcntl
+
+    if sys.platform != "linux":
+        return
+    for number in (0, 1):
+        try:
+            if fcntl.fcntl(number, fcntl.F_GETPIPE_SZ) == 65536:
+                fcntl.fcntl(number, fcntl.F_SETPIPE_SZ, 4 * 65536)
+        except OSError:
+            continue  # it is no pipe
+
+
+def _die(number: int) -> "NoReturn":
+    import resource
+
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    if number != _signal.SIGKILL:
+        _signal.signal(number, _signal.SIG_DFL)
+    posix.kill(posix.getpid(), number)
+    posix._exit(128 + number)
+
+
+class _Conversation:
+    def __init__(
+        self, connection: _socket.socket, request: "dict[str, Any]", prompt: "Callable[..., Any] | None"
+    ) -> None:
+        self.connection = connection
+        self.request = request
+        self.prompt = prompt
+        self.terminal: Any = None
+        if request["on_terminal"]:
+            from shellguard.session.terminal import Terminal
+
+            self.terminal = Terminal(request)
+
+    def tell(self, *message: object) -> None:
+        try:
+            wire.send(self.connection, message)
+        except OSError:
+            return  # the next receive says so
+
+    def forward(self, number: int, _frame: object) -> None:
+        if self.terminal and self.terminal.absorbs(number):
+            return
+        self.tell("signal", _signal.SIGSTOP if number == _signal.SIGTSTP else number)
+        if number == _signal.SIGTSTP:
+            self.suspend()
+
+    def suspend(self) -> None:
+        if self.terminal:
+            self.terminal.release()
+        handler = _signal.signal(_signal.SIGTSTP, _signal.SIG_DFL)
+        posix.kill(posix.getpid(), _signal.SIGTSTP)  # does nothing if no shell is there to resume us
+        _signal.signal(_signal.SIGTSTP, handler)
+        self.tell("signal", _signal.SIGCONT)
+
+    def run(self) -> int | None:
+        """The command's status, or None if it must be sent again because it has not begun."""
+        try:
+            wire.send(self.connection, ("run", self.request), self.request["numbers"])
+        except OSError:
+            return None
+        has_begun = False
+        while True:
+            if self.terminal:
+                self.terminal.relay_until(self.connection.fileno())
+            (kind, *details), descriptors = wire.receive(self.connection)
+            if kind == "begun":
+                has_begun = True
+                for name in _FORWARDED:
+                    if getattr(_signal, "SIG" + name) not in self.request["ignored_signals"]:
+                        _signal.signal(getattr(_signal, "SIG" + name), self.forward)
+                continue
+            if kind == "widen":
+                _widen_pipes()
+                continue
+            if kind == "terminal":
+                self.terminal.attach(descriptors[0])
+                continue
+            if self.terminal:
+                self.terminal.release()
+            if kind == "note":
+                say(details[0])
+            elif kind == "stopped":
+                self.suspend()
+            elif kind == "ask":
+                from shellguard.session.asking import ask
+
+                self.tell("answer", ask(*details))
+            elif kind == "prompt" and self.prompt:
+                self.tell("line", self.prompt(*details))
+            elif kind == "exit":
+                return int(details[0])
+            elif kind == "retry" or not has_begun:
+                self.connection.close()
+                return None
+            else:
+                fail(
+                    "the session ended while the command ran, and so did the command. "
+                    "The next one starts a new session."
+                )
