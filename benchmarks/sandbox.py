@@ -18,14 +18,15 @@ from world import ORDINARY, PYTHON, SERVER, Installation, World
 BWRAP = ["bwrap", "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "--unshare-all"]
 TIMER = """
 import json, os, statistics, subprocess, sys, time
-rounds, between, commands = json.loads(sys.argv[1])
+rounds, between, repeats, commands = json.loads(sys.argv[1])
 times = [[] for _ in commands]
 os.sync()
 for _ in range(rounds + 1):
     for argv, each in zip(commands, times):
         between and subprocess.run(between, shell=True, stdout=subprocess.DEVNULL)
-        start = time.perf_counter()
-        subprocess.run(argv, check=True, stdout=subprocess.DEVNULL)
+        for _ in range(repeats):
+            start = time.perf_counter()
+            subprocess.run(argv, check=True, stdout=subprocess.DEVNULL)
         each.append(time.perf_counter() - start)
 ratios = [ours / floor for ours, floor in zip(*times)][1:]
 print(json.dumps([*(1000 * statistics.median(each[1:]) for each in times), statistics.median(ratios)]))
@@ -66,7 +67,9 @@ print(json.dumps([1000 / timed(10**9), 1000 * statistics.median(timed(1) for _ i
 
 
 def compare(world, name, ours, floor, rounds, between=""):
-    result = world.run(PYTHON, "-c", TIMER, json.dumps([rounds, between, [ours, floor]]), timeout=None)
+    # A session works on for a moment after a command. That must slow its own next command, and not the floor.
+    repeats = 3 if name.startswith("warm") else 1
+    result = world.run(PYTHON, "-c", TIMER, json.dumps([rounds, between, repeats, [ours, floor]]), timeout=None)
     assert result.returncode == 0, result.stderr
     cost, base, ratio = json.loads(result.stdout)
     print(f"{name:<44}{cost:>9.1f} ms{base:>9.1f} ms{ratio:>7.2f} times", flush=True)

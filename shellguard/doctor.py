@@ -19,8 +19,8 @@ from shellguard.policy import loading
 from shellguard.policy.model import Policy
 from shellguard.sandbox import backends
 from shellguard.session import folders
-from shellguard.session.client import is_inside
 from shellguard.session.shim import shim_path
+from shellguard.whereabouts import is_inside
 
 # Each line prints its layer's name if the layer holds. Everything that it aims at was made for this probe.
 _PROBE = """

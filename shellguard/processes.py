@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 def read(path: str) -> bytes:
     """A small file's content, or nothing if it cannot be read."""
     try:
-        with open(path, "rb") as file:
+        with open(path, "rb", buffering=0) as file:
             return file.read()
     except OSError:
         return b""

@@ -11,9 +11,6 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
     from typing import Any
 
-# Inside a sandbox, the seccomp filter answers getpriority(INSIDE_PROBE) with this error. No variable can feign that.
-INSIDE_PROBE, INSIDE_ERRNO = 0x5347, 133
-INSIDE_MARK = "/private/var/empty"  # on macOS: only our profile denies a look at this one folder
 MAX_MESSAGE = 16 * 1024 * 1024
 _MAX_DESCRIPTORS = 64
 

@@ -110,7 +110,7 @@ class Trail:
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX)
             status = os.fstat(descriptor)
-            if not os.path.exists(self.path) or os.stat(self.path).st_ino != status.st_ino:
+            if _inode(self.path) != status.st_ino:
                 return False  # another writer has rotated it
             size = _whole_size(descriptor, status.st_size)
             if size >= self._max_size:
@@ -128,6 +128,13 @@ class Trail:
             older = f"{self.path}.{number - 1}" if number > 1 else self.path
             if os.path.exists(older):
                 os.replace(older, f"{self.path}.{number}")
+
+
+def _inode(path: str) -> int | None:
+    try:
+        return os.stat(path).st_ino
+    except FileNotFoundError:
+        return None
 
 
 def _whole_size(descriptor: int, size: int) -> int:

@@ -9,6 +9,7 @@ from shellguard.errors import ShellguardError
 from shellguard.policy import loading
 from shellguard.session import client
 from shellguard.session.shim import client_arguments
+from shellguard.whereabouts import is_inside
 
 
 def add_run_options(parser: ArgumentParser) -> None:
@@ -53,10 +54,10 @@ def run(options: Namespace) -> int:
         "variables": variables,
         "approve": options.approve or ("tty" if _has_terminal() else "console"),
     }
-    if client.is_inside() and (request.options or options.policy or options.review):
+    if is_inside() and (request.options or options.policy or options.review):
         raise ShellguardError("this is inside a sandbox already, which these options cannot change. Leave them out.")
-    os.environ.update(variables if client.is_inside() else {})
-    if options.review or (not client.is_inside() and loading.load(request)[0].sandbox.backend == "container"):
+    os.environ.update(variables if is_inside() else {})
+    if options.review or (not is_inside() and loading.load(request)[0].sandbox.backend == "container"):
         from shellguard.cli.runs import review
 
         return review(request, arguments, settings)

@@ -8,8 +8,8 @@ from shellguard.display import plain
 from shellguard.policy.loading import request_for
 from shellguard.policy.model import PolicyError
 from shellguard.session import folders
-from shellguard.session.client import is_inside
 from shellguard.session.shim import shim_path
+from shellguard.whereabouts import is_inside
 
 STATUS_VERSION = 1
 _RECENT_RUNS = 10

@@ -10,11 +10,12 @@ from msgspec import Struct
 
 from shellguard import cache
 from shellguard.sandbox import linux
-from shellguard.wire import INSIDE_ERRNO, INSIDE_PROBE
+from shellguard.whereabouts import INSIDE_ERRNO, INSIDE_PROBE
 
-# For each call that changes a file: what it does, then for each path the arguments that hold its folder and its name.
+Where = tuple[int | None, int]  # the arguments that hold a path's folder and its name
+# For each call that changes a file: what it does, and where each of its paths is.
 # "open" has its flags in the argument after the name.
-FILE_CALLS: dict[str, tuple[str, tuple[tuple[int | None, int], ...]]] = {
+FILE_CALLS: dict[str, tuple[str, tuple[Where, ...]]] = {
     "open": ("open", ((None, 0),)),
     "openat": ("open", ((0, 1),)),
     "openat2": ("open2", ((0, 1),)),

@@ -163,6 +163,11 @@ class Places:
         ).match
         return lambda name: name in names or matches(name)
 
+    @cached_property
+    def unwritable_system(self) -> tuple[str, ...]:
+        """The system's folders that hold no writable place, each ending in a slash."""
+        return tuple(f"{path}/" for path in SYSTEM_PATHS if not any(is_within(each, path) for each in self.writable))
+
     def patterns(self, pattern: str) -> list[str]:
         """The absolute globs that a policy's path stands for, before and after following links."""
         pattern = shell_path(pattern)

@@ -38,11 +38,12 @@ def read_file(path: str, limit: int = MAX_FILE) -> bytes | None:
         return None
     except (OSError, ValueError) as error:
         raise PolicyError(f"{path}: cannot be read: {getattr(error, 'strerror', error)}") from None
-    if not stat.S_ISREG(os.fstat(descriptor).st_mode):
+    status = os.fstat(descriptor)
+    if not stat.S_ISREG(status.st_mode):
         os.close(descriptor)
         raise PolicyError(f"{path}: is not a regular file")
     with open(descriptor, "rb") as file:
-        content = file.read(min(os.fstat(descriptor).st_size, limit) + 1)
+        content = file.read(min(status.st_size, limit) + 1)
     if len(content) > limit:
         raise PolicyError(f"{path}: is larger than {limit // 2**20} MiB")
     return content
@@ -51,8 +52,19 @@ def read_file(path: str, limit: int = MAX_FILE) -> bytes | None:
 Sources = dict[str, bytes | None]
 
 
+def _is_missing(path: str) -> bool:
+    """Most of a policy's possible files are, and this tells in half the time that `read_file` takes."""
+    try:
+        os.lstat(path)
+    except (OSError, ValueError) as error:
+        return isinstance(error, FileNotFoundError)
+    return False
+
+
 def are_unchanged(sources: Sources) -> bool:
     try:
-        return all(read_file(path) == content for path, content in sources.items())
+        return all(
+            (content is None and _is_missing(path)) or read_file(path) == content for path, content in sources.items()
+        )
     except PolicyError:
         return False

@@ -16,7 +16,7 @@ from shellguard.analysis.values import escape_glob
 from shellguard.policy.model import Policy
 from shellguard.policy.places import ancestors, split_glob
 from shellguard.sandbox.plan import Confinement, Guard, SandboxError, UnavailableError, Wrapping
-from shellguard.wire import INSIDE_MARK
+from shellguard.whereabouts import INSIDE_MARK
 
 SANDBOX_EXEC = "/usr/bin/sandbox-exec"
 _READ = "file-read-data file-read-xattr file-map-executable"

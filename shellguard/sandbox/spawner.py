@@ -115,6 +115,8 @@ def _fork(slot: _socket.socket, slots: dict[int, _socket.socket], gate_filter: b
         finally:
             os._exit(125)
     slots[pid] = slot
+    _rehearse_message(("exit", 0), [])
+    os.kill(os.getpid(), _signal.SIGCHLD)  # and go once through `_reap`
 
 
 def _tell(connection: _socket.socket, message: "tuple[Any, ...]", descriptors: "list[int] | None" = None) -> None:
@@ -183,16 +185,21 @@ def _wait_for_command(slot: _socket.socket, gate_filter: bytes) -> "NoReturn":
         raise OSError(f"cannot start {job['program']}: {error.strerror}") from None
 
 
-def _rehearse() -> None:
+def _rehearse_message(message: "tuple[Any, ...]", descriptors: list[int]) -> "tuple[Any, ...]":
     """After a fork, the first write to each page copies it. Take those faults now, while nobody waits."""
     ours, theirs = _socket.socketpair()
+    _tell(ours, message, descriptors)
+    message, received = wire.receive(theirs)
+    for descriptor in (*received, ours.detach(), theirs.detach()):
+        os.close(descriptor)
+    return message
+
+
+def _rehearse() -> None:
     limits = {resource.RLIMIT_CORE: resource.getrlimit(resource.RLIMIT_CORE)}
     job = {"umask": 0o077, "ignored_signals": list(_IGNORED), "limits": limits, "niceness": -20}
-    wire.send(ours, ("run", job, {str(number): str(number) * 40 for number in range(64)}), [0])
-    (_, job, _), received = wire.receive(theirs)
-    _inherit(job)
-    for descriptor in (*received, fcntl.fcntl(0, fcntl.F_DUPFD_CLOEXEC, 3), ours.detach(), theirs.detach()):
-        os.close(descriptor)
+    _inherit(_rehearse_message(("run", job, {str(number): str(number) * 40 for number in range(64)}), [0])[1])
+    os.close(fcntl.fcntl(0, fcntl.F_DUPFD_CLOEXEC, 3))
 
 
 def _inherit(job: "dict[str, Any]") -> None:

@@ -17,7 +17,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from fnmatch import translate
 
-from shellguard import cache
+from shellguard import cache, processes
 from shellguard.analysis.files import is_within
 from shellguard.policy.model import PathGroup
 from shellguard.policy.places import Places, ancestors
@@ -28,6 +28,7 @@ MAX_ENTRIES = 200_000  # that one walk for the built-in patterns looks at
 _CLOCK_TICK = 50_000_000  # nanoseconds
 _MAX_WATCHES = 4096
 _NOT_ENTERED = {".git", "node_modules", ".venv", "venv", "site-packages", "__pycache__", ".tox", ".lake", "objects"}
+_SOCKET_NAME = re.compile(rb" (/.*)")
 _REPLACED_FOLDERS = ("/run/", "/var/run/", "/dev/", "/proc/")
 
 
@@ -39,7 +40,11 @@ class Survey:
         sets = (places.hidden, places.protected)
         self._named = {path for each in sets for path in each.literal}
         globs = [entry for each in sets for entry in each.globs]
-        self._shallow = [glob.escape(base) + "/".join(names) for base, names, _ in globs if "**" not in names]
+        self._shallow = {  # each pattern's fixed folder, and whether it matches only what is directly in that
+            glob.escape(base) + "/".join(names): (base, len(names) == 1)
+            for base, names, _ in globs
+            if "**" not in names
+        }
         deep = [(base, names, group) for base, names, group in globs if "**" in names]
         self._roots = list(dict.fromkeys(base.rstrip("/") or "/" for base, _, _ in deep))
         self._is_thorough = any(not group.pack for _, _, group in deep)  # a user's pattern is followed everywhere
@@ -51,7 +56,8 @@ class Survey:
         self._watches: dict[int, str] = {}
         self._inotify = linux.libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC) if sys.platform == "linux" else -1
         self._known: dict[tuple[str, int, int], list[Guard]] = {}
-        self._sockets: tuple[bytes, list[str]] = (b"", [])
+        self._guards: list[Guard] = []
+        self._sockets: tuple[set[bytes], list[str]] = (set(), [])
         self._listings: dict[str, tuple[int, list[str]]] = {}
         self._counts_links: set[int] = set()  # devices
         self._walk(self._roots)
@@ -110,13 +116,14 @@ class Survey:
         self._walk(folders)
 
     def _matches(self, pattern: str) -> list[str]:
-        folder = os.path.dirname(pattern)
+        folder, is_one_level = self._shallow[pattern]
         try:
-            changed = -1 if glob.has_magic(folder) else os.stat(folder).st_ctime_ns
+            changed = os.stat(folder).st_ctime_ns
         except OSError:
             return []
-        if changed < 0 or self._listings.get(pattern, (0,))[0] != changed:
-            self._listings[pattern] = changed, glob.glob(pattern, include_hidden=True)
+        if not is_one_level or self._listings.get(pattern, (0,))[0] != changed:
+            is_settled = time.time_ns() - changed > _CLOCK_TICK
+            self._listings[pattern] = changed * is_settled, glob.glob(pattern, include_hidden=True)
         return self._listings[pattern][1]
 
     def _existing_named(self) -> list[str]:
@@ -133,13 +140,9 @@ class Survey:
 
     def _host_sockets(self) -> list[str]:
         """A read-only mount does not keep a command from connecting to a socket on it."""
-        try:
-            with open("/proc/net/unix", "rb") as file:
-                names = b"\n".join(sorted(set(re.findall(rb" (/.*)", file.read()))))
-        except OSError:
-            return []
+        names = set(_SOCKET_NAME.findall(processes.read("/proc/net/unix")))
         if names != self._sockets[0]:
-            paths = [os.path.realpath(os.fsdecode(name)) for name in names.split(b"\n") if name]
+            paths = [os.path.realpath(os.fsdecode(name)) for name in names]
             confinement = self._confinement
             paths = [
                 path for path in paths if not path.startswith(_REPLACED_FOLDERS) and path not in confinement.sockets
@@ -153,32 +156,27 @@ class Survey:
         """Sorted, so that a folder comes before what is in it."""
         self._catch_up()
         sockets = self._host_sockets() if self._masks_sockets else []
+        shallow = [match for pattern in self._shallow for match in self._matches(pattern)]
         known = {}
-        for path in (
-            *self._existing_named(),
-            *self._found,
-            *sockets,
-            *(m for p in self._shallow for m in self._matches(p)),
-        ):
-            if not os.access(path, os.F_OK):
+        for path in (*self._existing_named(), *self._found, *sockets, *shallow):
+            try:
+                status = os.stat(path)
+            except OSError:
                 self._found.discard(path)
                 continue
+            # An inode's number is soon used again. Its ctime tells, but a folder's changes with its entries.
+            is_busy = stat.S_ISDIR(status.st_mode) and path in self._places.protected.literal
+            key = (path, status.st_ino, 0 if is_busy else status.st_ctime_ns)
+            if key in self._known:
+                known[key] = self._known[key]
+                continue
             with suppress(OSError):
-                status = os.stat(path)
-                # An inode's number is soon used again. Its ctime tells, but a folder's changes with its entries.
-                stamp = (
-                    status.st_ctime_ns
-                    if not stat.S_ISDIR(status.st_mode) or path not in self._places.protected.literal
-                    else 0
-                )
-                key = (path, status.st_ino, stamp)
-                known[key] = (
-                    self._known[key] if key in self._known else self._guards_of(path, status, stamp, path in sockets)
-                )
-        self._known = known
-        guards = sorted({guard for each in known.values() for guard in each})
-        hidden = [guard for guard in guards if guard.kind == "hidden" and guard.is_directory]
-        return [g for g in guards if not any(g.path.startswith(h.path + "/") for h in hidden)]
+                known[key] = self._guards_of(path, status, key[2], path in sockets)
+        if known != self._known:
+            guards = sorted({guard for each in known.values() for guard in each})
+            hidden = tuple(guard.path + "/" for guard in guards if guard.kind == "hidden" and guard.is_directory)
+            self._known, self._guards = known, [guard for guard in guards if not guard.path.startswith(hidden)]
+        return self._guards
 
     def _guards_of(self, spelt: str, status: os.stat_result, stamp: int, is_socket: bool) -> list[Guard]:
         places, confinement = self._places, self._confinement

@@ -51,13 +51,13 @@ class Command:
         environ = request.environ
         self.environment = self.watch.setup.environment(environ) | request.variables
         with suppress(OSError):  # bash keeps the spelling of a directory that was reached through a link
-            if os.path.samefile(environ.get("PWD", ""), request.cwd):
+            if "PWD" in environ and os.path.samefile(environ["PWD"], request.cwd):
                 self.environment["PWD"] = environ["PWD"]
         self.wants_retry = False
 
     @property
     def judge(self) -> Judge:
-        return self.watch.setup.judge(has_gate=self.job.gate is not None)
+        return self.watch.setup.judge(has_gate=self.job.has_gate)
 
     def run(self, wrapper: wrappers.Wrapper, preludes: wrappers.Preludes) -> int:
         shell = self.shell
@@ -156,7 +156,6 @@ class Command:
             return -self.watch.channel.fatal_signal, state
         if is_admitted:
             self.watch.begin(verdict)
-            self.watch.flush()
             return None, after
         status = {"syntax": SYNTAX_ERROR, "internal": FAILED}.get(verdict.error.kind if verdict.error else "", REFUSED)
         self.watch.channel.send("note", display.refusal(subject, ruling, rows))
@@ -236,6 +235,7 @@ class Command:
                 status, state = self._admit(text, msgspec.structs.replace(state, cwds=(cwd,)), cwd)
                 self.job.meter.restart()
                 if status is None:
+                    self.watch.flush()
                     given = text if text.endswith("\n") else text + "\n"
                 else:
                     ends = status != REFUSED and not prompts

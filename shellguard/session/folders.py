@@ -11,7 +11,7 @@ from contextlib import suppress
 from typing import Any
 
 from shellguard import locations, wire
-from shellguard.session.client import connect
+from shellguard.whereabouts import connect
 
 _CS_DARWIN_USER_TEMP_DIR = 65537
 

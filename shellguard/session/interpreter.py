@@ -1,7 +1,7 @@
 """A name for our own Python under which it starts sooner, for the shim.
 
-An eighth of Python's start goes on finding and loading the `encodings` package, of which the client needs only UTF-8.
-A `._pth` file beside a link to the interpreter fixes its import path, and so can put a small stand-in first.
+A fifth of Python's start goes on loading `encodings` and `io`, which the client does not use. A `._pth` file beside a
+link to the interpreter fixes its import path, and so can put a small stand-in first.
 """
 
 import os

@@ -25,11 +25,9 @@ class Job:
         self.slot = slot
         self.watch = watch
         self.meter = Meter(watch.setup.policy, self.members)
-        self.gate = (
-            None if slot.listener is None else Gate(slot.listener, watch.setup.names, watch, watch.setup.sandbox.pid)
-        )
+        self.has_gate = slot.listener is not None
+        self._gate: Gate | None = None  # from the start on
         self._on_terminal = on_terminal
-        self._has_started = False
         self._leader = 0 if on_terminal else slot.pid
 
     @property
@@ -40,7 +38,7 @@ class Job:
 
     def members(self) -> list[int]:
         """The command's processes, and the daemons that it has started."""
-        started = self.gate.pids if self.gate else ()
+        started = self._gate.pids if self._gate else ()
         root = os.getpid() if sys.platform == "linux" else 1  # only on Linux does the spawner adopt orphans
         found = processes.descendants([root], lambda pid: pid in started or processes.session(pid) == self.slot.pid)
         return [pid for pid in found if pid != self.slot.pid or not self._on_terminal]
@@ -50,13 +48,19 @@ class Job:
         processes.send_signal(self.leader if number in (signal.SIGUSR1, signal.SIGUSR2) else -self.leader, number)
 
     def start(self, job: dict[str, Any], descriptors: list[int]) -> None:
-        self._has_started = True
+        """Nothing runs before its record is written. A gate holds bash back, so the slot can get ready meanwhile."""
+        watch, listener = self.watch, self.slot.listener
+        if listener is None:
+            watch.flush()
         with suppress(OSError):  # shows as the end of the slot
             wire.send(self.slot.connection, ("run", job), descriptors)
+        if listener is not None:
+            self._gate = Gate(listener, watch.setup.names, watch, watch.setup.sandbox.pid)
+            watch.flush()
 
     def wait(self) -> int:
         """The exit status, negative for a signal. Raises SandboxError if bash could not start."""
-        channel, gate = self.watch.channel, self.gate
+        channel, gate = self.watch.channel, self._gate
         listener = gate.listener if gate else -1
         poller = select.poll()
         for source in (self.slot.connection.fileno(), channel.connection.fileno(), *([listener] if gate else [])):
@@ -114,8 +118,8 @@ class Job:
     def linger(self) -> None:
         """Go on judging whatever the command has left running."""
         try:
-            if self.gate and self._has_started:
-                self.gate.serve(self.watch.flush)
+            if self._gate:
+                self._gate.serve(self.watch.flush)
         finally:
             self.watch.flush()
             self.slot.close()

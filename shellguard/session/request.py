@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 import os
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import msgspec
 
 from shellguard.session.launches import VARIABLE, launch_of
+
+
+@lru_cache(maxsize=1)  # an agent sends the same one with nearly every command
+def _decoded(environment: tuple[tuple[bytes, bytes], ...]) -> dict[str, str]:
+    return {os.fsdecode(name): os.fsdecode(value) for name, value in environment}
 
 
 class ClientRequest(msgspec.Struct, dict=True):
@@ -37,7 +42,8 @@ class ClientRequest(msgspec.Struct, dict=True):
 
     @cached_property
     def environ(self) -> dict[str, str]:
-        return {os.fsdecode(name): os.fsdecode(value) for name, value in self.environment.items()}
+        """Shared between requests, so not to be changed."""
+        return _decoded(tuple(self.environment.items()))
 
     def as_launched(self) -> ClientRequest:
         """With the options of the `shellguard launch` that started the agent, if one did."""

@@ -45,6 +45,7 @@ class Setup:
         self.mounted: list[str] = []
         self.identities: list[int] = []
         self._shims = locations.shims_dir(environ)
+        self._last_cleaned: tuple[object, dict[str, str]] = None, {}
         self._judges: dict[tuple[Backstop, bool], Judge] = {}
 
     def is_current(self) -> bool:
@@ -81,6 +82,13 @@ class Setup:
         return f"{shared}/{name}", f"{INSIDE if self.sandbox.backend.has_mounts else shared}/{name}"
 
     def environment(self, environ: Mapping[str, str]) -> dict[str, str]:
+        given, cleaned = self._last_cleaned
+        if given is not environ:
+            cleaned = self._clean(environ)
+            self._last_cleaned = environ, cleaned
+        return cleaned | self.variables | self.policy.env.set
+
+    def _clean(self, environ: Mapping[str, str]) -> dict[str, str]:
         cleaned = clean_environment(environ, self.policy)
         if self.policy.network.mode != "open" and self.sandbox.backend.name != "none":
             cleaned = {name: value for name, value in cleaned.items() if name not in PROXY_VARIABLES}
@@ -90,4 +98,4 @@ class Setup:
             )
         if is_within(cleaned.get("SHELL", ""), self._shims):
             cleaned["SHELL"] = self.bash
-        return cleaned | self.variables | self.policy.env.set
+        return cleaned

@@ -10,12 +10,6 @@ from shellguard import bootstrap, locations
 from shellguard.errors import ShellguardError
 from shellguard.session.interpreter import quick_interpreter
 
-# The shim loads these by their paths, because searching for them takes a twentieth of a whole command.
-_CLIENT = (
-    ("shellguard", "/__init__.py"),
-    ("shellguard.wire", "/wire.py"),
-    ("shellguard.session.client", "/session/client.py"),
-)
 _HOOK = "shellguard-hook"
 
 
@@ -47,15 +41,11 @@ def shim_path(environ: Mapping[str, str]) -> str:
     """The shim of this installation, written if it is missing or out of date."""
     supervisor, bash = client_arguments(environ)
     hook = os.path.join(_folder(environ), _HOOK)
-    # Gemini CLI and Codex start their hooks through their shell. A hook needs the policy, which the sandbox hides.
-    source = f"""import sys, _frozen_importlib_external as loading
-for name, path in {_CLIENT!r}:
-    module = sys.modules[name] = type(sys)(name)
-    module.__file__ = path = {locations.PACKAGE!r} + path
-    exec(loading.SourceFileLoader(name, path).get_code(name), vars(module))
-    module.__path__ = [path.removesuffix("/__init__.py")]
-module.run_if_hook({hook!r}, {shlex.quote(hook)!r}, sys.argv[1:])
-module.main({supervisor!r}, {bash!r}, sys.argv[1:])
+    # Python compiles this at every start, so it is short.
+    source = f"""import _frozen_importlib_external as loading
+__file__ = {locations.PACKAGE + "/whereabouts.py"!r}
+exec(loading.SourceFileLoader("shim", __file__).get_code("shim"))
+run_shim({hook!r}, {shlex.quote(hook)!r}, {supervisor!r}, {bash!r})
 """
     quick = quick_interpreter(os.path.join(_folder(environ), "start"))  # not beside the shim, which may be on PATH
     python = quick if quick and _fits_first_line(quick) else bootstrap.interpreter()

@@ -5,15 +5,14 @@ import posix
 import time
 
 from shellguard import wire
-from shellguard.session.client import fail
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
 
-def start_supervisor(command: "list[str]", settings: "dict[str, Any]", attempt: int) -> None:
-    """If another has the session, or is just ending, this waits a little longer with each `attempt`."""
+def start_supervisor(command: "list[str]", settings: "dict[str, Any]", attempt: int) -> str:
+    """Returns why it cannot start, if so. While another holds the session, each `attempt` waits longer."""
     ours, theirs = _socket.socketpair()
     if (child := posix.fork()) == 0:
         try:
@@ -41,6 +40,6 @@ def start_supervisor(command: "list[str]", settings: "dict[str, Any]", attempt: 
     ours.close()
     if said == b"taken":
         time.sleep(0.002 * attempt)
-    elif said != b"ready":
-        cause = said.decode("utf-8", "surrogateescape").strip().rpartition("\n")[2]
-        fail(f"cannot start a session: {cause or 'it ended at once'}")
+    if said in (b"ready", b"taken"):
+        return ""
+    return said.decode("utf-8", "surrogateescape").strip().rpartition("\n")[2] or "it ended at once"

@@ -202,10 +202,7 @@ def _own_confinement() -> tuple[str, bytes]:
 
 
 def _confinement(pid: str) -> tuple[str, bytes]:
-    descriptor = os.open(f"/proc/{pid}/status", os.O_RDONLY)
-    try:
-        status = b"".join(iter(lambda: os.read(descriptor, 8192), b""))
-    finally:
-        os.close(descriptor)
+    with open(f"/proc/{pid}/status", "rb", buffering=0) as file:
+        status = file.read()
     filters = status.partition(b"Seccomp_filters:")[2].partition(b"\n")[0]
     return os.readlink(f"/proc/{pid}/ns/pid"), filters

@@ -1,27 +1,18 @@
-"""Takes the place of Python's `encodings` package until a codec other than UTF-8 is wanted."""
+"""Stands in for Python's `encodings` and `io`, and loads either only when something uses more of it than a start does.
 
-import codecs
+Starting up, Python looks its codec up and makes the standard streams. The client uses none of that.
+"""
+
+import _codecs
+import _io
 import sys
 
-
-class _Encoder(codecs.IncrementalEncoder):
-    def encode(self, text: str, final: bool = False) -> bytes:
-        return text.encode("utf-8", self.errors)
-
-
-class _Decoder(codecs.BufferedIncrementalDecoder):
-    _buffer_decode = staticmethod(codecs.utf_8_decode)  # type: ignore[assignment]
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 
-def _search(name: str) -> "codecs.CodecInfo | None":
-    if name in ("utf-8", "utf_8"):
-        return codecs.CodecInfo(
-            codecs.utf_8_encode,
-            lambda data, errors="strict": codecs.utf_8_decode(data, errors, True),
-            incrementalencoder=_Encoder,
-            incrementaldecoder=_Decoder,
-            name="utf-8",
-        )
+def _real(name: str) -> "Any":
     if (here := __file__.rpartition("/")[0]) in sys.path:
         sys.path.remove(here)
         del sys.modules["encodings"]
@@ -30,4 +21,44 @@ def _search(name: str) -> "codecs.CodecInfo | None":
     return encodings.search_function(name)
 
 
-codecs.register(_search)
+class _Coder:
+    def __init__(self, kind: str, errors: str) -> None:
+        self._kind, self._errors, self._coder = kind, errors, None
+
+    def setstate(self, state: object) -> None:
+        if state != 0:  # 0 is for a stream that starts in the middle of a file, and means nothing to UTF-8
+            self.__getattr__("setstate")(state)
+
+    def __getattr__(self, name: str) -> "Any":
+        self._coder = self._coder or getattr(_real("utf_8"), self._kind)(self._errors)
+        return getattr(self._coder, name)
+
+
+class _Utf8(tuple):  # type: ignore[type-arg]
+    name, _is_text_encoding = "utf-8", True
+
+    def incrementalencoder(self, errors: str = "strict") -> _Coder:
+        return _Coder("incrementalencoder", errors)
+
+    def incrementaldecoder(self, errors: str = "strict") -> _Coder:
+        return _Coder("incrementaldecoder", errors)
+
+    def __getattr__(self, name: str) -> "Any":
+        return getattr(_real("utf_8"), name)
+
+
+def _from_io(name: str) -> "Any":
+    if hasattr(_io, name) or name == "__path__":
+        return getattr(_io, name)
+    if sys.modules["io"] is _IO:
+        del sys.modules["io"]
+    import io
+
+    return getattr(io, name)
+
+
+_UTF_8: "Any" = _Utf8((_codecs.utf_8_encode, lambda *given: _real("utf_8").decode(*given), None, None))
+_codecs.register(lambda name: _UTF_8 if name in ("utf-8", "utf_8") else _real(name))
+_IO = type(sys)("io")
+vars(_IO)["__getattr__"] = _from_io
+sys.modules.setdefault("io", _IO)
