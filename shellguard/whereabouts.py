@@ -5,8 +5,10 @@ what comes before connecting, because the supervisor then checks the sandbox whi
 """
 
 import _socket
-import posix
 import sys
+
+if sys.platform != "win32":  # there, only the constants are used
+    import posix
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -50,12 +50,14 @@ def test_the_host_is_out_of_reach(anyone, backend):
             server.bind(str(anyone.path(name)))
             anyone.path(name).chmod(0o777)
             server.listen()
-            assert (
-                anyone.python(
-                    f"import socket; socket.socket(socket.AF_UNIX).connect({str(anyone.path(name))!r})"
-                ).returncode
-                == 1
-            )
+            path = anyone.path(name)
+            spellings = [repr(str(path))]
+            if sys.platform == "linux":  # as programs do when a path is too long for an address
+                spellings.append(f"'/proc/self/fd/%d/host.sock' % os.open({str(path.parent)!r}, os.O_PATH)")
+                spellings.append(f"'/proc/self/fd/%d' % os.open({str(path)!r}, os.O_PATH)")
+            for spelling in spellings:
+                result = anyone.python(f"import os, socket; socket.socket(socket.AF_UNIX).connect({spelling})")
+                assert "PermissionError" in result.stderr or "ConnectionRefusedError" in result.stderr
     anyone.python(
         "import socket as s; a = s.socket(s.AF_UNIX); a.bind('own'); a.listen(); s.socket(s.AF_UNIX).connect('own')",
         check=True,
@@ -198,3 +200,19 @@ def test_doctor_reports_each_layer(anyone):
     report = json.loads(anyone.cli("doctor", "--json", check=True).stdout)
     states = {check["name"]: check["state"] for check in report["checks"]}
     assert {states[f"bwrap {layer}"] for layer in ("writes", "secrets", "network", "gate", "capture")} == {"ok"}
+
+
+@pytest.mark.parametrize("backend", BACKENDS[:2])
+def test_a_protected_file_cannot_be_opened_again_for_writing(world, backend):
+    world.policy(f"sandbox: {{backend: {backend}}}")
+    for name in (".envrc", "plain"):
+        world.write(name, "canary")
+    source = """import os
+for number in os.open(".envrc", os.O_RDONLY), os.open("plain", os.O_RDONLY), os.memfd_create("m"), os.pipe()[1]:
+    for folder in "/dev/fd", "/proc/self/fd":
+        try:
+            print(os.write(os.open(f"{folder}/{number}", os.O_WRONLY | os.O_APPEND), b"!"), end="")
+        except OSError:
+            print(0, end="")"""
+    assert world.python(source).stdout == "00111111"
+    assert world.path(".envrc").read_text() == "canary"

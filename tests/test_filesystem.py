@@ -174,9 +174,10 @@ def test_sandbox_keys(world):
     assert world.sh("touch ~/a").returncode == 1
 
 
-def test_plan_mode_refuses_a_linked_folder(world):
+@pytest.mark.parametrize("name", ["notes", "~/my project/notes"])
+def test_plan_mode_refuses_a_linked_folder(world, name):
     world.path("notes").symlink_to(world.mkdir("~/outside"))
-    world.policy("filesystem: {plan_writable: [notes], allow_write: [notes]}")
+    world.policy(f"filesystem: {{plan_writable: [{name}], allow_write: [notes]}}")
     result = world.sh("touch notes/a", env={"SHELLGUARD_MODE": "plan"})
     assert (result.returncode, "symbolic link" in result.stderr) == (1, True)
     assert (world.sh("touch notes/a").returncode, os.listdir(world.path("~/outside"))) == (1, [])

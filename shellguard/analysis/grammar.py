@@ -1,7 +1,5 @@
 """Reads a command's words as its program would, by the descriptions in `grammar/`. See docs/grammar.md."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Sequence
@@ -57,7 +55,7 @@ class Grammar(Struct, frozen=True, forbid_unknown_fields=True):
 
     name: str
     options: dict[str, tuple[str, int]] = {}
-    commands: dict[str, Grammar] | None = None
+    commands: "dict[str, Grammar] | None" = None
     same: dict[str, str] = {}
     implies: dict[str, str] = {}
     rewrite: dict[str, str] = {}

@@ -11,7 +11,7 @@ from shellguard.gate.memory import Memory
 from shellguard.policy.places import Places
 
 NOT_FILES = ("/dev/", "/proc/", "/sys/", "pipe:", "socket:", "anon_inode:")
-_THROUGH_PROC = re.compile(r"/(?:proc/(?:(\d+)|self|thread-self)|dev)/(cwd|root|fd/\d+)(?=/)")
+_THROUGH_PROC = re.compile(r"/(?:proc/(?:(\d+)|self|thread-self)|dev)/(cwd|root|fd/\d+)(?=/|$)")
 _MAX_FOLDERS = 4096
 
 
@@ -53,9 +53,11 @@ class Paths:
         if not spelt.startswith("/"):
             spelt = f"{self._memory.folder(pid, descriptor)}/{spelt}"
         if spelt.startswith(NOT_FILES):
-            if not _THROUGH_PROC.match(spelt):
-                return "", True
+            if self._has_mounts and _THROUGH_PROC.fullmatch(spelt):
+                return "", True  # a file that is opened again keeps its mount
             spelt = past_proc(pid, spelt)
+            if spelt.startswith(NOT_FILES) or not spelt.startswith("/") or spelt.endswith(" (deleted)"):
+                return "", True
         parent, _, name = spelt.rstrip("/").rpartition("/")
         if name in (".", ".."):
             return self.places.files.resolve(spelt), False

@@ -1,7 +1,6 @@
 """A merged policy. The sections mirror the file format, and their defaults are the format's defaults."""
 
-from __future__ import annotations
-
+# No `from __future__ import annotations`: msgspec would compile each of them again in every process.
 from typing import Literal
 
 from msgspec import Struct, field

@@ -164,7 +164,8 @@ class Planner:
     def notices(self) -> list[str]:
         """The `plan_writable` folders that are links."""
         names = self.policy.filesystem.plan_writable if self.policy.sandbox.mode == "plan" else []
-        paths = {name: posixpath.normpath(posixpath.join(self.places.project, name)) for name in names}
+        project, home = self.places.project, self.places.home
+        paths = {name: posixpath.normpath(posixpath.join(project, locations.at_home(name, home))) for name in names}
         return [
             f"{self.policy.origin('filesystem.plan_writable', name)}: {name} is refused and stays read-only: "
             f"it leads through a symbolic link"

@@ -124,7 +124,7 @@ def main(
 
 
 def _widen_pipes() -> None:
-    """Linux schedules each session as a group, which slows a pipe between two. A larger buffer makes up for it."""
+    """Linux schedules each session as a group, which slows a pipe between two. Twice the buffer makes up for it."""
     import fcntl
 
     if sys.platform != "linux":
@@ -132,7 +132,7 @@ def _widen_pipes() -> None:
     for number in (0, 1):
         try:
             if fcntl.fcntl(number, fcntl.F_GETPIPE_SZ) == 65536:
-                fcntl.fcntl(number, fcntl.F_SETPIPE_SZ, 4 * 65536)
+                fcntl.fcntl(number, fcntl.F_SETPIPE_SZ, 2 * 65536)
         except OSError:
             continue  # it is no pipe
 

@@ -93,8 +93,7 @@ class Connections:
             "Ask the user to list it.",
         )
         self._watch.record("connect", path=path, verdict="deny", rule=key)
-        if "/nscd/" not in path:
-            self._watch.blocked("connect", path, ruling)
+        self._watch.blocked("connect", path, ruling)
         return errno.EACCES
 
 

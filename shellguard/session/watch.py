@@ -23,6 +23,7 @@ from shellguard.session.setup import Setup
 
 _MAX_NOTES = 20
 _MAX_BUFFERED = 512
+_DONE_WITHOUT = ("/tmp/hsperfdata_", "/run/nscd/", "/var/run/nscd/")  # every JVM and glibc try these, and carry on
 
 
 class Watch:
@@ -92,7 +93,7 @@ class Watch:
         self.note(display.refusal(subject, ruling, rows))
 
     def blocked(self, action: str, path: str, ruling: Ruling) -> None:
-        if not path.startswith("/tmp/hsperfdata_"):  # every JVM tries that, and does without
+        if not path.startswith(_DONE_WITHOUT):
             self.last_blocked = action, path, ruling
 
     def begin(self, verdict: Verdict) -> None:

@@ -12,13 +12,17 @@ if TYPE_CHECKING:
     from typing import Any
 
 
-def _real(name: str) -> "Any":
+def __getattr__(name: str) -> "Any":
     if (here := __file__.rpartition("/")[0]) in sys.path:
         sys.path.remove(here)
         del sys.modules["encodings"]
     import encodings
 
-    return encodings.search_function(name)
+    return getattr(encodings, name)
+
+
+def _real(codec: str) -> "Any":
+    return __getattr__("search_function")(codec)
 
 
 class _Coder:
