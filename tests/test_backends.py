@@ -208,7 +208,7 @@ def test_a_protected_file_cannot_be_opened_again_for_writing(world, backend):
     for name in (".envrc", "plain"):
         world.write(name, "canary")
     source = """import os
-for number in os.open(".envrc", os.O_RDONLY), os.open("plain", os.O_RDONLY), os.memfd_create("m"), os.pipe()[1]:
+for number in os.open(".envrc", os.O_RDONLY), os.open("plain", os.O_RDONLY), os.open(".", os.O_TMPFILE | os.O_RDWR), os.pipe()[1]:
     for folder in "/dev/fd", "/proc/self/fd":
         try:
             print(os.write(os.open(f"{folder}/{number}", os.O_WRONLY | os.O_APPEND), b"!"), end="")

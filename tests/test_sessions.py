@@ -7,7 +7,7 @@ import stat
 import uuid
 
 import pytest
-from world import PYTHON, processes_with, wait_for
+from world import ORDINARY, PYTHON, Installation, World, processes_with, wait_for
 
 from shellguard import processes
 
@@ -161,6 +161,15 @@ def test_run_has_a_session_of_its_own(world):
         "run", "--env-file", "vars", "--env", "C=4", "--", "sh", "-c", f"echo $A$B$C; sleep {number} >/dev/null 2>&1 &"
     )
     assert (result.stdout, result.stderr, processes_with(number), world.sessions()) == ("1 234\n", "", [], [])
+
+
+def test_a_python_without_the_newer_system_calls_will_do():
+    names = ("pidfd_open", "memfd_create", "copy_file_range", "getrandom", "splice", "eventfd", "setns", "unshare")
+    with Installation() as installation, World(installation, ORDINARY) as world:
+        with open(installation.library / "shellguard/__init__.py", "a") as file:
+            file.write(f"import os\nfor name in {names}: vars(os).pop(name, None)\n")
+        for backend in ("bwrap", "landlock"):
+            assert world.cli("run", "--backend", backend, "-c", "sleep 0.2; echo a").stdout == "a\n"
 
 
 def test_a_long_state_path(world):

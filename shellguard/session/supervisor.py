@@ -92,8 +92,8 @@ class Supervisor:
         poller = select.poll()
         in_background(self._accept)
         if session.owner and sys.platform == "linux":
-            with suppress(OSError):
-                poller.register(os.pidfd_open(session.owner), select.POLLIN)
+            with suppress(OSError):  # a Python that is built for old systems, as conda's is, has no os.pidfd_open
+                poller.register(linux.syscall(linux.SYS_PIDFD_OPEN, session.owner, 0), select.POLLIN)
         threading.Timer(2, folders.sweep, [os.path.dirname(self._folder)]).start()
         tidied_at = session.last_active
         while not poller.poll(1000) and not self._is_over():
