@@ -234,6 +234,8 @@ def _attach_terminal(slot: _socket.socket, job: "dict[str, Any]", floor: int, ot
         os.close(descriptor)
     while os.WIFSTOPPED(status := os.waitpid(pid, os.WUNTRACED)[1]):
         _tell(slot, ("stopped",))
-    _tell(slot, ("exit", os.waitstatus_to_exitcode(status)))
-    os.tcsetpgrp(terminal, os.getpid())
-    os._exit(0)
+    try:  # first, since the client's exit hangs up on whichever group is in the foreground
+        os.tcsetpgrp(terminal, os.getpid())
+    finally:
+        _tell(slot, ("exit", os.waitstatus_to_exitcode(status)))
+        os._exit(0)
