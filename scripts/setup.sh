@@ -55,7 +55,7 @@ need_test_tools() {
   [ "$(uname)" != Linux ] || need bwrap:bubblewrap busybox:busybox curl:curl gcc:gcc /usr/include/stdio.h:libc6-dev gdb:gdb \
     git:git ip:iproute2 less:less make:make microsocks:microsocks newuidmap:uidmap node:nodejs npm:npm \
     pdftotext:poppler-utils pkill:procps podman:podman rg:ripgrep runc:runc shfmt:shfmt ssh:openssh-client \
-    sshd:openssh-server strace:strace tinyproxy:tinyproxy-bin vi:vim-tiny zsh:zsh
+    sshd:openssh-server strace:strace tinyproxy:tinyproxy-bin vi:vim-tiny zsh:zsh /usr/share/i18n/locales/de_DE:locales
 }
 
 # Debian's Docker is unpacked, not installed, so that it starts no service and displaces no other client.

@@ -8,6 +8,8 @@ from typing import Any
 
 from shellguard import locations
 
+OPTIONS = ("-IS", "-Xutf8")  # text passes between our processes, so all must read its bytes alike
+
 
 def interpreter() -> str:
     return os.path.realpath(sys.executable)
@@ -29,7 +31,8 @@ def prelude(*, with_libraries: bool) -> str:
 
 def command(module: str, *, with_libraries: bool = False) -> list[str]:
     """The command that runs `main()` of one of our modules."""
-    return [interpreter(), "-IS", "-c", f"{prelude(with_libraries=with_libraries)}; from {module} import main; main()"]
+    source = f"{prelude(with_libraries=with_libraries)}; from {module} import main; main()"
+    return [interpreter(), *OPTIONS, "-c", source]
 
 
 @contextmanager

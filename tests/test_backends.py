@@ -216,3 +216,35 @@ for number in os.open(".envrc", os.O_RDONLY), os.open("plain", os.O_RDONLY), os.
             print(0, end="")"""
     assert world.python(source).stdout == "00111111"
     assert world.path(".envrc").read_text() == "canary"
+
+
+@pytest.mark.parametrize("backend", BACKENDS[:2])
+def test_a_path_is_judged_by_where_it_leads(world, backend):
+    world.policy(f"sandbox: {{backend: {backend}}}")
+    world.write(".env", "canary")
+    source = """import os, socket
+def works(act):
+    try:
+        return act() is not False
+    except OSError:
+        return False
+here, number = os.getcwd(), os.open(".", os.O_RDONLY)
+os.mkdir("sub")
+os.symlink("/proc/self/cwd", "link")
+server = socket.socket(socket.AF_UNIX)
+server.bind("own")
+server.listen()
+for way in (
+    "/dev/.." + here, "/sys/.." + here, "//proc/self/cwd", "/proc/self/cwd/sub/..", f"/proc/{os.getpid()}/cwd", "link",
+    f"/proc/self/task/{os.getpid()}/cwd", "/proc/thread-self/root" + here, f"/dev/fd/{number}",
+):
+    acts = (
+        lambda: open(way + "/plain", "w"),
+        lambda: socket.socket(socket.AF_UNIX).connect(way + "/own"),
+        lambda: open(way + "/.envrc", "w"),
+        lambda: open(way + "/.env").read() == "canary",
+        lambda: os.rename(".env", way + "/a (deleted)"),
+        lambda: os.symlink(".envrc", way + "/b (deleted)"),
+    )
+    print(*(int(works(act)) for act in acts), sep="")"""
+    assert world.python(source).stdout.split() == ["110000"] * 9

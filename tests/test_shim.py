@@ -66,7 +66,7 @@ def test_a_python_that_does_not_start_that_way_is_used_as_it_is(tmp_path, monkey
     (tmp_path / "encodings.py").write_text("raise ImportError")
     monkeypatch.setattr(interpreter, "_STARTUP", str(tmp_path))
     path = Path(shim.shim_path({"HOME": str(tmp_path), "PATH": os.environ["PATH"]}))
-    assert path.read_text().startswith(f"#!{PYTHON} -IS\n")
+    assert path.read_text().startswith(f"#!{PYTHON} -IS")
     assert os.listdir(path.parent / "start") == []
 
 
@@ -90,3 +90,18 @@ def test_a_shim_of_the_last_release_joins_the_session(world):
     old = world.write("~/old/bash", source, 0o755)
     world.out("echo a > /tmp/f")
     assert world.run(old, "-c", "cat /tmp/f").stdout == "a\n"
+
+
+def test_bytes_stay_as_they_are_in_a_locale_that_is_not_utf_8(world):
+    world.run("localedef", "-i", "de_DE", "-f", "ISO-8859-1", world.home / "latin", check=True)
+    env, word = {"LOCPATH": str(world.home), "LC_ALL": "latin"}, "\udca4\udce9"
+    assert world.run(PYTHON, "-c", "import sys; print(sys.getfilesystemencoding())", env=env).stdout == "iso8859-1\n"
+    arguments = ["-c", f'echo {word} "$1" "$TZ" "${{PWD##*/}}"', "-", word]
+    for shell in (world.shim, "shellguard"):
+        result = world.run(shell, *arguments, env=env | {"TZ": word}, cwd=world.mkdir(word))
+        assert result.stdout.split() == [word] * 4
+
+
+def test_every_stream_may_be_closed(world):
+    assert world.run("sh", "-c", '"$1" -c "touch a; exit 7" <&- >&- 2>&-', "-", world.shim).returncode == 7
+    assert world.path("a").exists()

@@ -37,10 +37,10 @@ class Changes:
         # Outside the writable places, Landlock itself hides what is hidden.
         self._unwatched = () if self._audited == "all" else places.unwritable_system
 
-    def _locate(self, pid: int, where: Where, arguments: list[int]) -> tuple[str, bool]:
+    def _locate(self, pid: int, where: Where, arguments: list[int], follows: bool = False) -> tuple[str, bool]:
         folder, name = where
         spelt = self._memory.string(pid, arguments[name])
-        return self._paths.locate(pid, spelt, linux.AT_FDCWD if folder is None else arguments[folder])
+        return self._paths.locate(pid, spelt, linux.AT_FDCWD if folder is None else arguments[folder], follows)
 
     def judge(self, pid: int, call: tuple[str, tuple[Where, ...]], arguments: list[int]) -> Answer:
         if self._watched.judge.places is not self._places:
@@ -53,13 +53,13 @@ class Changes:
             if not flags & _WRITES:
                 return self._read(pid, wheres[0], arguments, flags)
             action = "write"
-        path, is_plain = self._locate(pid, wheres[0], arguments)
+        path, is_plain = self._locate(pid, wheres[0], arguments, action in ("write", "chmod"))
         if is_plain and path and action in ("write", "delete"):  # nearly every call
             if self._audited != "off":
                 self._watched.changed(action, path)
             return CONTINUE
         if action in ("rename", "rename2", "link"):
-            source, is_source_plain = self._locate(pid, wheres[1], arguments)
+            source, is_source_plain = self._locate(pid, wheres[1], arguments, action == "link")
             if action == "link":
                 return self._change(pid, action, path, source, is_plain and is_source_plain)
             swaps = action == "rename2" and bool(arguments[4] & linux.RENAME_EXCHANGE)
@@ -80,7 +80,7 @@ class Changes:
         spelt = self._memory.string(pid, arguments[name])
         if spelt.startswith(self._unwatched) and "/.." not in spelt:
             return CONTINUE
-        path, is_plain = self._paths.locate(pid, spelt, linux.AT_FDCWD if folder is None else arguments[folder])
+        path, is_plain = self._paths.locate(pid, spelt, linux.AT_FDCWD if folder is None else arguments[folder], True)
         if not path or not (is_plain or self._places.files.exists(path)):
             return CONTINUE
         answer, ruling = PASSES if is_plain else weigh_access(self._watched, path, writes=False)

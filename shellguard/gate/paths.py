@@ -7,18 +7,36 @@ import re
 
 from msgspec import Struct
 
+from shellguard.analysis.files import Files, RealFiles, is_within
 from shellguard.gate.memory import Memory
 from shellguard.policy.places import Places
 
-NOT_FILES = ("/dev/", "/proc/", "/sys/", "pipe:", "socket:", "anon_inode:")
-_THROUGH_PROC = re.compile(r"/(?:proc/(?:(\d+)|self|thread-self)|dev)/(cwd|root|fd/\d+)(?=/|$)")
+NOT_FILES = ("/dev/", "/proc/", "/sys/")
+_PROCESS_LINK = re.compile(r"/proc/(?:(\d+)|self|thread-self)(?:/task/\d+)?/(cwd|root|fd/\d+)")
+_DESCRIPTORS = {"/dev/fd": "", "/dev/stdin": "/0", "/dev/stdout": "/1", "/dev/stderr": "/2"}
 _MAX_FOLDERS = 4096
 
 
-def past_proc(pid: int, path: str) -> str:
-    """What a path such as /proc/self/fd/3/name means to a process. Any other is returned as it is."""
-    link = _THROUGH_PROC.match(path)
-    return os.readlink(f"/proc/{link[1] or pid}/{link[2]}").rstrip("/") + path[link.end() :] if link else path
+class ProcessFiles(RealFiles):
+    """Files as one process finds them, through the links in /proc that lead somewhere else for each."""
+
+    def __init__(self, files: Files, pid: int) -> None:
+        super().__init__(getattr(files, "root", ""))
+        self._pid = pid
+        self.has_passed_proc = False
+
+    def _link(self, path: str) -> str | None:
+        if path in _DESCRIPTORS:
+            return "/proc/self/fd" + _DESCRIPTORS[path]
+        if not (found := _PROCESS_LINK.fullmatch(path)):
+            return super()._link(path)
+        self.has_passed_proc = True
+        link = self.root + path if found[1] else f"/proc/{self._pid}/{found[2]}"  # a number is one of the sandbox's
+        try:
+            target = os.readlink(link)
+            return target if target.startswith("/") and os.stat(link).st_nlink else None  # not a pipe, nor deleted
+        except OSError:
+            return None
 
 
 class _Folder(Struct, frozen=True):
@@ -39,28 +57,39 @@ class Paths:
     def forget_folders(self) -> None:
         self._folders.clear()
 
-    def _folder(self, spelt: str) -> _Folder:
-        places = self.places
+    def _folder(self, pid: int, spelt: str) -> _Folder:
+        places, files = self.places, ProcessFiles(self.places.files, pid)
         if len(self._folders) > _MAX_FOLDERS:
             self._folders.clear()
-        path = places.files.resolve(spelt or "/")
+        path = files.resolve(spelt)
         is_plain = places.is_writable(path) and not places.protected.groups(path) and not places.hidden.groups(path)
-        folder = self._folders[spelt] = _Folder(path.rstrip("/") + "/", is_plain)
+        folder = _Folder(path.rstrip("/") + "/", is_plain and self._is_file(path + "/"))
+        if not files.has_passed_proc:
+            self._folders[spelt] = folder
         return folder
 
-    def locate(self, pid: int, spelt: str, descriptor: int) -> tuple[str, bool]:
-        """A call's path, empty if it is no file, and whether it is sure to be of no interest to the policy."""
+    def _is_file(self, path: str) -> bool:
+        return not path.startswith(NOT_FILES) or is_within(path, self.places.project)
+
+    def locate(self, pid: int, spelt: str, descriptor: int, follows: bool) -> tuple[str, bool]:
+        """A call's path, empty if it is no file, and whether it is sure to be of no interest to the policy.
+
+        `follows` is whether the call goes through a link that the path ends in.
+        """
         if not spelt.startswith("/"):
             spelt = f"{self._memory.folder(pid, descriptor)}/{spelt}"
-        if spelt.startswith(NOT_FILES):
-            if self._has_mounts and _THROUGH_PROC.fullmatch(spelt):
-                return "", True  # a file that is opened again keeps its mount
-            spelt = past_proc(pid, spelt)
-            if spelt.startswith(NOT_FILES) or not spelt.startswith("/") or spelt.endswith(" (deleted)"):
-                return "", True
+        if spelt in ("/dev/null", "/dev/tty") or not spelt.startswith("/"):
+            return "", True
         parent, _, name = spelt.rstrip("/").rpartition("/")
         if name in (".", ".."):
-            return self.places.files.resolve(spelt), False
-        folder = self._folders.get(parent) or self._folder(parent)
-        path = folder.path + name
-        return path, folder.is_plain and not self._is_notable(name) and (self._has_mounts or not os.path.islink(path))
+            path = ProcessFiles(self.places.files, pid).resolve(spelt)
+        else:
+            folder = self._folders.get(parent) or self._folder(pid, parent)
+            path = folder.path + name
+            if folder.is_plain and not self._is_notable(name) and (self._has_mounts or not os.path.islink(path)):
+                return path, True
+            if follows and not self._has_mounts:  # with mounts, a file that is opened again keeps its own
+                files = ProcessFiles(self.places.files, pid)
+                target = files.resolve(path)
+                path = target if files.has_passed_proc or not self._is_file(path) else path
+        return (path, False) if self._is_file(path) else ("", True)

@@ -54,7 +54,7 @@ class _Callers:
         pid = self._pid  # until the call ends, it still is the program that forked it
         while pid > 1 and pid != self._stop_at and len(chain) < 64:
             argv = processes.arguments(pid)
-            if argv and argv not in chain[-1:] and "-IS" not in argv[1:2]:
+            if argv and argv not in chain[-1:] and not "".join(argv[1:2]).startswith("-IS"):
                 chain.append(argv)
             pid = processes.parent(pid)
         return chain

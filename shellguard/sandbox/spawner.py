@@ -162,7 +162,7 @@ def _wait_for_command(slot: _socket.socket, gate_filter: bytes) -> "NoReturn":
     if kind != "run":
         os._exit(0)
     job = details[0]
-    floor = max(2, *job["numbers"], *job["on_terminal"]) + 1
+    floor = max([2, *job["numbers"], *job["on_terminal"]]) + 1
     slot = _socket.socket(fileno=fcntl.fcntl(slot.detach(), fcntl.F_DUPFD_CLOEXEC, floor))
     sources = {n: fcntl.fcntl(fd, fcntl.F_DUPFD_CLOEXEC, floor) for n, fd in zip(job["numbers"], received, strict=True)}
     for descriptor in received:

@@ -47,6 +47,11 @@ def _descriptors() -> list[int]:
     return numbers[:48]
 
 
+def _as_utf8(text: str) -> str:
+    """The same bytes as the supervisor reads them, whatever this process's locale."""
+    return text.encode(sys.getfilesystemencoding(), "surrogateescape").decode("utf-8", "surrogateescape")
+
+
 def _request(arguments: "list[str]", options: "dict[str, Any]") -> "dict[str, Any]":
     """The request: a command line, and all that bash would have inherited."""
     try:
@@ -68,15 +73,15 @@ def _request(arguments: "list[str]", options: "dict[str, Any]") -> "dict[str, An
 
         options = {"limits": {kind: resource.getrlimit(kind) for kind in range(9)}, **options}
     return {
-        "arguments": arguments,
+        "arguments": [_as_utf8(argument) for argument in arguments],
         "environment": {name: value for name, value in posix.environ.items() if not (is_added and name == b"LC_CTYPE")},
-        "cwd": cwd,
+        "cwd": _as_utf8(cwd),
         "umask": mask,
         "pid": posix.getpid(),
         "numbers": numbers,
         "on_terminal": [number for number in numbers if number < 3 and posix.isatty(number)],
         "ignored_signals": ignored,
-        **options,
+        **{name: _as_utf8(value) if isinstance(value, str) else value for name, value in options.items()},
     }
 
 

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 from shellguard import processes
 from shellguard.gate.events import CONTINUE, Answer, Substitute
 from shellguard.gate.memory import folder_of
-from shellguard.gate.paths import past_proc
+from shellguard.gate.paths import ProcessFiles
 from shellguard.gate.sockets import Borrowed
 from shellguard.network.ports import socket_table, unix_sockets_named
 from shellguard.policy.hosts import is_loopback
@@ -72,11 +72,11 @@ class Connections:
         """A mask covers only the sockets that the host's table listed before the command began."""
         if self._watch.has_mounts and name.startswith(("/run/", "/var/run/")) and "/.." not in name:
             return CONTINUE  # libc looks there in nearly every command, and it holds only what was let in
-        spelt = past_proc(pid, name) if name.startswith("/") else f"{folder_of(pid, linux.AT_FDCWD)}/{name}"
-        if not name or not (self._watch.has_mounts or os.access(spelt, os.F_OK)):
+        if not name:
             return CONTINUE
         places = self._watch.judge.places
-        path = places.files.resolve(spelt)
+        spelt = name if name.startswith("/") else f"{folder_of(pid, linux.AT_FDCWD)}/{name}"
+        path = ProcessFiles(places.files, pid).resolve(spelt)
         if path in self._watch.setup.sandbox.confinement.sockets or not places.files.exists(path):
             return CONTINUE
         is_private = places.is_scratch(path) and places.policy.sandbox.tmp == "session"

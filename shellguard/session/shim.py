@@ -66,9 +66,9 @@ def _fits_first_line(python: str) -> bool:
 
 def _program(path: str, python: str, source: str) -> str:
     if not _fits_first_line(python):
-        content = os.fsencode(f'#!/bin/sh\nexec {shlex.join([python, "-IS", "-c", source])} "$@"\n')
+        content = os.fsencode(f'#!/bin/sh\nexec {shlex.join([python, *bootstrap.OPTIONS, "-c", source])} "$@"\n')
     else:
-        content = os.fsencode(f"#!{python} -IS\n{source}")
+        content = os.fsencode(f"#!{python} -ISXutf8\n{source}")  # the line has room for one argument
     with suppress(FileNotFoundError), open(path, "rb") as file:
         if file.read() == content and os.access(path, os.X_OK):
             return path

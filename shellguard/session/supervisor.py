@@ -155,7 +155,8 @@ class Supervisor:
         with connection, suppress(OSError, ValueError, TypeError):
             if not _is_outsider(connection):
                 return
-            checked = self._session.check_ahead()  # while the client puts its request together
+            is_early = not _has_spoken(connection)  # the shim connects before it puts its request together
+            checked = self._session.check_ahead() if is_early else None
             (kind, *details), received = wire.receive(connection)
             if kind == "run" and not self._is_ending:
                 self._run(connection, details, received, checked)
@@ -186,6 +187,12 @@ class Supervisor:
             wire.send(connection, ("status", self._session.status()))
         elif kind == "answer":
             wire.send(connection, ("answered", self._session.approvals.answer(*details)))
+
+
+def _has_spoken(connection: socket.socket) -> bool:
+    poller = select.poll()
+    poller.register(connection, select.POLLIN)
+    return bool(poller.poll(0))
 
 
 def _is_outsider(connection: socket.socket) -> bool:
