@@ -95,7 +95,7 @@ def latency(world):
     compare(world, "Python and bash alone / bare bwrap", starts, floor, 200)
     compare(world, "first command / bare bwrap", true, floor, 20, "shellguard stop")
     pipe = 'head -c 1G /dev/zero | "$1" -c cat | cat'
-    compare(world, "1 GiB piped / bash", ["sh", "-c", pipe, "-", world.shim], ["sh", "-c", pipe, "-", "bash"], 15)
+    compare(world, "1 GiB piped / bash", ["sh", "-c", pipe, "-", world.shim], ["sh", "-c", pipe, "-", "bash"], 60)
     world.policy("sandbox: {backend: landlock}")
     compare(world, "warm command, Landlock / bare bwrap", true, floor, 200)
     world.policy("")

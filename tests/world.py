@@ -61,7 +61,7 @@ class Installation:
         self.bin.mkdir()
         program = self.bin / "shellguard"
         program.write_text(
-            f"#!{PYTHON} -I\nimport sys\nsys.path.insert(0, {str(library)!r})\nfrom shellguard.cli import main\nmain()\n"
+            f"#!{PYTHON} -I\nimport sys\nsys.path.insert(0, {str(library)!r})\nfrom shellguard.cli import program\nprogram()\n"
         )
         program.chmod(0o755)
         subprocess.run(["chmod", "-R", "a+rX", self.root], check=True)

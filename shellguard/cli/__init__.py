@@ -63,6 +63,16 @@ def main() -> None:
         sys.exit(status)
 
 
+def program() -> None:
+    """`main`, as the installed command. `check` has nothing to tidy, and tidying is a twentieth of its time."""
+    try:
+        main()
+    except SystemExit as leaving:
+        if sys.argv[1:2] == ["check"] and leaving.code in (0, 1, 3):  # a verdict, which has been flushed
+            os._exit(int(leaving.code))
+        raise
+
+
 def _dispatch(name: str, arguments: list[str]) -> int:
     if name not in SUBCOMMANDS:
         from shellguard.cli.shell import shell

@@ -69,6 +69,7 @@ def print_json(data: object, *, indent: int | None = 2) -> None:
 def new_parser(name: str, *examples: str, usage: str | None = None) -> ArgumentParser:
     import argparse
 
+    vars(argparse)["_"] = lambda message: message  # looking for translations that Python does not ship imports `locale`
     return argparse.ArgumentParser(
         prog=f"shellguard {name}",
         usage=usage,
