@@ -18,6 +18,7 @@ from shellguard.session.limits import Meter
 from shellguard.session.watch import Watch
 
 _GRACE_SECONDS = 1.0
+_LONG_SECONDS = 0.02  # from then on a command may be streaming, and its pipes are widened
 
 
 class Job:
@@ -68,7 +69,7 @@ class Job:
         imposed: int | None = None
         kill_at = float("inf")
         started, is_long = time.monotonic(), False
-        next_check = time.monotonic() + min(self.meter.seconds_to_next_check(), FLUSH_SECONDS)
+        next_check = time.monotonic() + min(self.meter.seconds_to_next_check(), _LONG_SECONDS)
         while True:
             for descriptor, event in poller.poll(max(next_check - time.monotonic(), 0) * 1000):
                 if gate and descriptor == listener:
@@ -88,7 +89,7 @@ class Job:
                     processes.kill_all(self.members)
             if (now := time.monotonic()) >= next_check:
                 self.watch.flush()
-                if not is_long and now - started >= FLUSH_SECONDS:
+                if not is_long and now - started >= _LONG_SECONDS:
                     is_long = True
                     channel.send("widen")
                 if imposed is None and self.meter.seconds_to_next_check() <= 0 and (breach := self.meter.check()):
