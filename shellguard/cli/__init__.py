@@ -68,8 +68,11 @@ def program() -> None:
     try:
         main()
     except SystemExit as leaving:
-        if sys.argv[1:2] == ["check"] and leaving.code in (0, 1, 3):  # a verdict, which has been flushed
-            os._exit(int(leaving.code))
+        if sys.argv[1:2] == ["check"] and leaving.code in (0, 1, 3):
+            from shellguard.cli.common import guarded
+
+            status = int(leaving.code)
+            os._exit(guarded(lambda: status, 2))  # that flushes what has been printed
         raise
 
 
