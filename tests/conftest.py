@@ -2,10 +2,11 @@
 
 import os
 import sys
+import tempfile
 
 import pytest
 from hypothesis import HealthCheck, settings
-from world import ORDINARY, Installation, World
+from world import HOMES, ORDINARY, Installation, World
 
 from shellguard.policy.testing import ImaginaryMachine
 
@@ -18,6 +19,15 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--agents", action="store_true", help="drive the real agents instead of the usual tests")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_configure(config):
+    """Tests make homes and projects in `tmp_path` too."""
+    if not config.option.basetemp:
+        folder = tempfile.TemporaryDirectory(prefix="sg-pytest-", dir=HOMES)
+        config.option.basetemp = folder.name
+        config.add_cleanup(folder.cleanup)
 
 
 def pytest_ignore_collect(collection_path, config):
@@ -34,6 +44,7 @@ def _scratch_home(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         for name in [name for name in os.environ if name.startswith(("XDG_", "SHELLGUARD_"))]:
             patch.delenv(name)
+        patch.setenv("HOME", str(tmp_path_factory.mktemp("home")))
         patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
         patch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.mktemp("config")))
         yield

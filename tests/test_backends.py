@@ -1,8 +1,10 @@
 """What every back end enforces, and what happens when one is missing."""
 
 import json
+import os
 import socket
 import sys
+import tempfile
 
 import pytest
 from behaviours import FILES, POLICY, TABLE
@@ -170,7 +172,9 @@ def test_a_stated_restriction_that_cannot_be_enforced_is_an_error(world):
 @pytest.mark.linux
 def test_without_mounts_a_blocked_write_in_tmp_names_the_setting(world):
     world.policy("sandbox: {backend: landlock}")
-    assert "sandbox.tmp: host" in world.sh(f"touch {world.root}/canary").stderr
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+        os.chmod(folder, 0o777)
+        assert "sandbox.tmp: host" in world.sh(f"touch {folder}/canary").stderr
 
 
 def test_unsafe_is_judged_clean_and_loud(world):

@@ -4,6 +4,7 @@ import os
 import shutil
 import signal
 import socket
+import tempfile
 import zipfile
 from importlib.util import find_spec
 
@@ -168,9 +169,10 @@ def test_sandbox_keys(world):
     world.write("~/.cache/host")
     world.mkdir("~/logs")
     world.policy("sandbox: {bind_host_cache: true, host_mounts: [{path: ~/logs, mode: rw}], tmp: host}")
-    world.root.chmod(0o777)
-    world.out(f"touch ~/.cache/a ~/logs/a {world.root}/a")
-    assert all(path.exists() for path in (world.path("~/.cache/a"), world.path("~/logs/a"), world.root / "a"))
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+        os.chmod(folder, 0o777)
+        world.out(f"touch ~/.cache/a ~/logs/a {folder}/a")
+        assert all(world.path(name).exists() for name in ("~/.cache/a", "~/logs/a", f"{folder}/a"))
     assert world.sh("touch ~/a").returncode == 1
 
 
@@ -209,9 +211,14 @@ def test_linked_dotfiles(world):
     world.out("mkdir ~/.config/app")
 
 
-def test_a_home_outside_tmp(installation):
-    with World(installation, ORDINARY, "/var/tmp") as world:
-        assert world.out("ls -A /tmp | grep -v sg-install; touch a; ls ~") == "my project\n"
+def test_the_sessions_tmp_starts_empty(world):
+    assert world.out("ls -A /tmp; ls ~") == "my project\n"
+
+
+@pytest.mark.parametrize("parent", ["/tmp", "/var/tmp"])
+def test_a_home_in_a_temporary_folder_is_still_the_real_one(installation, parent):
+    with World(installation, ORDINARY, parent) as world:
+        assert world.out("touch a; ls ~") == "my project\n"
         assert "filesystem.allow_write" in world.sh("touch ~/a").stderr
 
 

@@ -15,6 +15,8 @@ from pathlib import Path
 REPOSITORY = Path(__file__).resolve().parent.parent
 PYTHON = os.path.realpath(sys.executable)
 ORDINARY = pwd.getpwnam("daemon") if os.getuid() == 0 else None  # None: whoever runs the tests
+# Agents and shellguard both treat the temporary folders differently, and nobody's home lies in one.
+HOMES = Path("/home") if os.access("/home", os.W_OK) else Path.home()
 SERVER = "192.0.2.10"  # an address of the namespace's own loopback device
 HOSTS = f"127.0.0.1 localhost sneaky.test\n{SERVER} allowed.test other.test denied.test sub.wild.test registry.test\n"
 _LIBRARIES = ("msgspec", "yaml", "bashlex", "h11", "dnslib", "prompt_toolkit", "wcwidth", "pyseccomp")
@@ -45,7 +47,7 @@ class Installation:
     """A copy of shellguard that any user can read, wherever the checkout is."""
 
     def __enter__(self):
-        self.root = Path(tempfile.mkdtemp(prefix="sg-install-", dir="/tmp")).resolve()
+        self.root = Path(tempfile.mkdtemp(prefix="sg-install-", dir=HOMES)).resolve()
         self.root.chmod(0o755)
         self.library = library = self.root / "lib"
         shutil.copytree(REPOSITORY / "shellguard", library / "shellguard", ignore=shutil.ignore_patterns("__pycache__"))
@@ -72,7 +74,7 @@ class Installation:
 
 
 class World:
-    def __init__(self, installation, user, parent="/tmp"):
+    def __init__(self, installation, user, parent=HOMES):
         self.installation = installation
         self.user = user
         self.root = Path(tempfile.mkdtemp(prefix="sg-", dir=parent)).resolve()
