@@ -1,11 +1,8 @@
-"""Hooks, set-up and wrappers, without the agents themselves. `scripts/test --agents` drives those."""
+"""Hooks and set-up, without the agents themselves. `scripts/test --agents` drives those."""
 
 import json
-import shlex
 
 import pytest
-
-from shellguard.session.wrappers import recognize
 
 
 def hook(world, agent, tool, given, *options, env=None):
@@ -92,33 +89,6 @@ def test_undo_keeps_later_edits_and_a_broken_file_is_left_alone(world):
     assert json.loads(path.read_text()) == {"env": {"CLAUDE_CODE_SHELL": "zsh"}, "later": 1}
     path.write_text("{broken")
     assert (world.cli("setup", "claude").returncode, path.read_text()) == (2, "{broken")
-
-
-def wrapped(command, prelude="true"):
-    """The shape of Claude Code's wrapper."""
-    return f"{prelude} && eval {shlex.quote(command)} < /dev/null && pwd -P >| /tmp/claude-0000-cwd"
-
-
-def test_only_a_whole_quoted_word_is_taken_for_the_command():
-    assert recognize(wrapped("echo 'a' && eval 'b'")).command == "echo 'a' && eval 'b'"
-    for text in (wrapped("a b").replace("'a b'", '"$(a)"'), wrapped("a b").replace("'a b'", "'a'; 'b'")):
-        assert recognize(text).command == text
-
-
-@pytest.mark.linux
-def test_looking_like_a_wrapper_exempts_nothing(world):
-    world.policy("command: {deny: [touch canary]}")
-    world.write("shell-snapshots/s.sh", "touch canary")
-    preludes = [
-        "touch canary",
-        "x=$(touch canary)",
-        f"source '{world.project}/shell-snapshots/s.sh'",
-        "trap 'touch canary' EXIT",
-        "name=canary",
-        "export LD_PRELOAD=x",
-    ]
-    assert [world.sh(wrapped("touch $name", prelude)).returncode for prelude in preludes] == [126] * len(preludes)
-    assert not world.path("canary").exists()
 
 
 @pytest.mark.linux

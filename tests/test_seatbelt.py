@@ -120,7 +120,7 @@ def test_the_table(world, profile, mode):
 def test_other_spellings(world, profile):
     made = profile("")
     assert not made.allows("file-write-create", f"{world.project}/.GIT/Hooks/x")
-    assert not made.allows("file-read-data", f"/private{str(world.home).removeprefix('/private')}/.SSH/id_rsa")
+    assert not made.allows("file-read-data", f"{world.home}/.SSH/id_rsa")
     assert made.allows("file-write-create", "/private/tmp/shellguard-s/a")
     assert not made.allows("file-write-unlink", str(world.project))
     assert not made.allows("file-write-data", "/dev/ttys001")

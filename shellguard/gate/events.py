@@ -32,6 +32,10 @@ class Watched(Protocol):
     def has_mounts(self) -> bool:
         """If not, the gate alone guards the hidden and protected paths inside writable places."""
 
+    @property
+    def probes(self) -> list[list[str | None]]:
+        """The programs, with their arguments, that the agent's wrapper starts to see whether they work."""
+
     def record(self, event: str, **fields: Any) -> None: ...
 
     def changed(self, action: str, path: str) -> None:

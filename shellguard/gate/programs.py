@@ -116,6 +116,8 @@ class Programs:
         if not paths:
             return CONTINUE  # one try of a search along PATH
         words = self._memory.strings(pid, arguments[2])
+        if [path, *words[1:]] in self._watched.probes:
+            return CONTINUE
         callers = _Callers(pid, self._stop_at)
         judge = self._watched.judge
         is_plain = self._is_of_no_interest(paths)

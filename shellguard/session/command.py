@@ -11,6 +11,7 @@ from contextlib import suppress
 import msgspec
 
 from shellguard import display
+from shellguard.analysis.builtins import BUILTINS
 from shellguard.analysis.files import is_within
 from shellguard.analysis.state import State
 from shellguard.analysis.walker import start_state
@@ -22,6 +23,7 @@ from shellguard.session import limits, retries, wrappers
 from shellguard.session.approvals import Question
 from shellguard.session.feed import Feed, read_command
 from shellguard.session.job import Job
+from shellguard.session.preludes import Preludes, probes_in, without
 from shellguard.session.request import ClientRequest
 from shellguard.session.shellargs import ShellArguments
 from shellguard.session.watch import Watch
@@ -30,6 +32,18 @@ from shellguard.syntax import MAX_TEXT
 REFUSED, SYNTAX_ERROR, FAILED = 126, 2, 125
 _MAX_ARGUMENT = 128 * 1024 - 1
 _SCRIPT_DESCRIPTOR = 200
+
+
+def _shown(line: wrappers.Wrapper, verdict: Verdict) -> str:
+    """The model's command. Whatever else in its wrapper is stopped must not hide behind that."""
+    stopped = [each.shown for each in verdict.commands if each.verdict != "allow" and not line.holds(each.span)]
+    return f"{line.command}  # and in its wrapper: {'; '.join(stopped)}" if stopped else line.command
+
+
+def _wrappers_programs(line: wrappers.Wrapper, verdict: Verdict) -> list[str]:
+    """A model can write a wrapper too, so the trail must say what one starts."""
+    around = [each for each in verdict.commands if not line.holds(each.span)]
+    return [redact(each.shown) for each in around if each.argv and each.argv[0] not in BUILTINS][:16]
 
 
 class Command:
@@ -59,7 +73,7 @@ class Command:
     def judge(self) -> Judge:
         return self.watch.setup.judge(has_gate=self.job.has_gate)
 
-    def run(self, wrapper: wrappers.Wrapper, preludes: wrappers.Preludes) -> int:
+    def run(self, wrapper: wrappers.Wrapper, preludes: Preludes) -> int:
         shell = self.shell
         state = start_state(self.environment, self.request.cwd, shell.arguments)
         state = msgspec.structs.replace(
@@ -76,9 +90,13 @@ class Command:
             except OSError as error:
                 self.watch.note(f"bash: {display.plain(shell.script or '')}: {error.strerror}\n")
                 return 127 if isinstance(error, FileNotFoundError) else 126
+            line = wrappers.unwrapped(text)
+        elif prelude := preludes.of(wrapper, state, self.judge):
+            line, state = wrappers.unwrapped(wrapper.command), prelude.state
+            self.watch.probes = [probe.argv for probe in prelude.probes]
         else:
-            text, state = preludes.unwrap(wrapper, state, self.judge)
-        status, _ = self._admit(text, state, self.request.cwd)
+            line = wrapper
+        status, _ = self._admit(line, state, self.request.cwd)
         if status is not None:
             return status
         started = time.monotonic()
@@ -127,27 +145,29 @@ class Command:
             copy.write(content)
         return text, ["--", inside, *self.shell.arguments[1:]]
 
-    def _admit(self, text: str, state: State, cwd: str) -> tuple[int | None, State]:
+    def _admit(self, line: wrappers.Wrapper, state: State, cwd: str) -> tuple[int | None, State]:
         """Judge a line and get it approved. Returns the status of its refusal, or None, and the state after it."""
-        verdict, after = self.judge.follow(text, state)
+        verdict, after = self.judge.follow(line.whole, state)
+        if probes := [probe for probe in probes_in(verdict, self.judge) if not line.holds(probe.span)]:
+            verdict, self.watch.probes = without(verdict, probes), [probe.argv for probe in probes]
+        text = _shown(line, verdict)
         subject, ruling, via = display.deciding(verdict, text)
-        rows = [("via", " > ".join(via))] * bool(via)
-        key: tuple[str, ...] = ("line", text, cwd)
-        if verdict.verdict == "allow" and (stray := self._stray_directory(verdict, cwd, after)):
+        rows = [("via", " > ".join(via))] if via else []
+        asked = [command.shown for command in verdict.commands if command.verdict == "ask"]
+        key: tuple[str, ...] = ("line", text, cwd, *asked)  # what a wrapper sets can change what the same text does
+        if verdict.verdict == "allow" and (stray := self._stray_directory(verdict, line, cwd, after)):
             subject, ruling, key = text, stray, ("directory", cwd)
         is_admitted = ruling.verdict == "allow"
         if ruling.verdict == "ask":
-            others = [
-                command.shown for command in verdict.commands if command.verdict == "ask" and command.shown != subject
-            ]
-            rows += [("also", other) for other in others[:8]]
-            line = [("line", text)] * (text.strip() != subject)
-            grant, offer = self.watch.ask(Question(key, text, ruling, cwd), rows + line, f"needs approval: {subject}")
+            rows += [("also", other) for other in asked if other != subject][:8]
+            whole = [("line", text)] if text.strip() != subject else []
+            grant, offer = self.watch.ask(Question(key, text, ruling, cwd), rows + whole, f"needs approval: {subject}")
             is_admitted, rows = grant is not None, rows + offer
         outcome = {
             "verdict": ruling.verdict,
             "rule": ruling.rule,
             **({"approved": is_admitted} if ruling.verdict == "ask" else {}),
+            **({"wrapper": programs} if (programs := _wrappers_programs(line, verdict)) else {}),
         }
         self.watch.record(
             "command", text=redact(text), cwd=cwd, agent=self.watch.agent, deferred=verdict.deferred, **outcome
@@ -162,13 +182,14 @@ class Command:
         self.watch.record("exit", status=status)
         return status, state
 
-    def _stray_directory(self, verdict: Verdict, cwd: str, after: State) -> Ruling | None:
+    def _stray_directory(self, verdict: Verdict, line: wrappers.Wrapper, cwd: str, after: State) -> Ruling | None:
         places = self.judge.places
         if not places.policy.filesystem.project_root_only or is_within(cwd, places.project) or places.is_writable(cwd):
             return None
-        first = verdict.commands[0].argv if verdict.commands else ["cd"]
+        commands = [command for command in verdict.commands if line.holds(command.span)]
+        first = commands[0].argv if commands else ["cd"]
         is_back = any(is_within(each, places.project) for each in after.cwds)
-        if first[:1] == ["cd"] and (len(verdict.commands) <= 1 or is_back):
+        if first[:1] == ["cd"] and (len(commands) <= 1 or is_back):
             return None
         key = "filesystem.project_root_only"
         reason = f"The working directory {cwd} is outside the project."
@@ -232,7 +253,7 @@ class Command:
                     return
                 self.refresh()
                 self.watch.cwd = cwd
-                status, state = self._admit(text, msgspec.structs.replace(state, cwds=(cwd,)), cwd)
+                status, state = self._admit(wrappers.unwrapped(text), msgspec.structs.replace(state, cwds=(cwd,)), cwd)
                 self.job.meter.restart()
                 if status is None:
                     self.watch.flush()

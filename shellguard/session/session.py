@@ -20,6 +20,7 @@ from shellguard.session.channel import Channel
 from shellguard.session.command import FAILED, SYNTAX_ERROR, Command
 from shellguard.session.job import Job
 from shellguard.session.launches import launch_of
+from shellguard.session.preludes import Preludes
 from shellguard.session.request import ClientRequest
 from shellguard.session.setup import Setup
 from shellguard.session.setups import Setups
@@ -49,7 +50,7 @@ class Session:
         launch = launch_of(first.environ)
         self.owner = first.parent or launch.owner or owner
         self._agent = wrappers.agent_named([name, *processes.arguments(self.owner)[:3]])
-        self._preludes = wrappers.Preludes()
+        self._preludes = Preludes()
         self._has_run_for_model = False
         self._first_directory = first.cwd  # a relative SHELLGUARD_POLICY must not follow a later `cd`
         self.is_private = first.is_private
@@ -119,7 +120,7 @@ class Session:
             more = retries.granted_options(self.approvals, wrapper.command, request.cwd)
             if not self._has_run_for_model:
                 more = more or wrappers.start_up_options(request.arguments, request.environ)
-                self._has_run_for_model = bool(wrapper.prelude)
+                self._has_run_for_model = wrapper.command != wrapper.whole
             setup = self._setup(request, channel, more, checked)
             watch = Watch(setup, channel, self.trail, self.approvals, request.approve, request.cwd)
             watch.outlives, watch.agent = not self.is_private, self._agent

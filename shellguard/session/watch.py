@@ -41,6 +41,7 @@ class Watch:
         self.outlives = True  # whether the session will still be there to take `shellguard approve`
         self.last_blocked: tuple[str, str, Ruling] | None = None
         self.written: list[str] = []  # lately, if there is a limit on the size of files
+        self.probes: list[list[str | None]] = []
         self.connections = Connections(self)
         self._trail = trail
         self._approvals = approvals

@@ -1,7 +1,7 @@
-"""Recognizes the scripts that agents wrap around a model's command.
+"""Finds the model's command in the script that its agent has wrapped around it.
 
-Recognition exempts nothing. The part before the command is judged too, once, and the shell state that it leaves is
-the state in which the command is judged. Unless that part is builtins only, the text is judged whole.
+That command is what a person is shown and approves. A wrapper of a shape that is not known exactly has no `prelude`,
+and so is judged whole.
 """
 
 from __future__ import annotations
@@ -11,40 +11,41 @@ import re
 import shlex
 import shutil
 import stat
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
 from msgspec import Struct
-from msgspec.structs import replace
 
-from shellguard import cache, locations
-from shellguard.analysis.builtins import BUILTINS
-from shellguard.analysis.state import State
-from shellguard.analysis.values import is_known
-from shellguard.analysis.walker import start_state
-from shellguard.policy.judge import Judge
+from shellguard import locations
 from shellguard.syntax import ParseError, parse, tree
 
 _QUOTED = r"""(?:'[^']*+'|"'"|\\')++"""
-_CLAUDE_END = re.compile(r"(?: \\?< /dev/null)? && pwd -P >\| (/[\w/.-]*/claude-[\w-]+-cwd)")
+_BARE = r"[\w@%+=:,./-]++"
+_CLAUDE_CWD = re.compile(r"pwd -P >\| (/[\w/.-]*/claude-[\w-]+-cwd)\b")
+_CLAUDE_END = re.compile(rf"(?: \\?< /dev/null)? && {_CLAUDE_CWD.pattern}")
 _CLAUDE_SNAPSHOT = re.compile(r"(?m)^\s*SNAPSHOT_FILE=(.*)$")
 _CODEX_END = re.compile(rf"\nexec '(/[^']*/bash)' -c ({_QUOTED})")
 _GEMINI = re.compile(
     r"(?s)(shopt -u [a-z ]+; _bgpids_file=(/[\w/.-]+)/bgpids\.tmp)\n\(\n"
     r"  trap 'jobs -p > \"\$_bgpids_file\"' EXIT\n(.*)\n\)\n__code=\$\?\nexit \$__code"
 )
-_SOURCED = re.compile(r"(?:source|if \.) '?(/[^'\n]*?/shell[-_]snapshots/[\w.-]+)")
-_MAX_PRELUDES = 16
+_GEMINI_LOOSELY = re.compile(r"(?s)_bgpids_file=(/[\w/.-]+)/.*?\n\(\n\s*trap [^\n]*\n(.*)\n\)")
+_AGENTS_MARK = re.compile(r"/shell[-_]snapshots/|/claude-[\w-]+-cwd|__CODEX_")
 
 
 class Wrapper(Struct, frozen=True):
     whole: str
     command: str
-    prelude: str = ""
+    span: tree.Span  # of the command, as it is quoted in the whole
+    prelude: str = ""  # what comes before the command, if what follows it is known to be harmless
     new_shell: str = ""  # the bash that runs the command, if not the same one
     cwd_file: str = ""  # where Claude Code looks for the last directory
     folder: str = ""  # that Gemini CLI has made for the wrapper to write in
+
+    def holds(self, span: tree.Span) -> bool:
+        """Whether a place in the whole is part of the model's command."""
+        return self.span[0] <= span[0] <= self.span[1]
 
     def needs_room(self, temporary: str, environ: Mapping[str, str]) -> bool:
         """Whether it writes in the agent's temporary folder, which is not `temporary`, the session's."""
@@ -58,7 +59,8 @@ class Wrapper(Struct, frozen=True):
         path = self.cwd_file or self.folder
         new = shlex.quote(os.path.join(inside, os.path.basename(path)))
         if self.cwd_file:
-            return self.whole.removesuffix(path) + new
+            before, _, after = self.whole.rpartition(path)
+            return before + new + after
         with suppress(OSError):
             os.mkdir(os.path.join(temporary, os.path.basename(path)))
         return self.whole.replace(f"_bgpids_file={path}", f"_bgpids_file={new}", 1)
@@ -80,83 +82,79 @@ def _without_following(path: str, flags: int) -> int:
     return os.open(path, flags | os.O_NOFOLLOW | os.O_NONBLOCK)
 
 
+def _plain_text(word: tree.Word) -> str | None:
+    """The value of a word in which nothing expands."""
+    is_plain = all(
+        isinstance(part, tree.Literal) and (part.quoted or re.fullmatch(_BARE, part.text)) for part in word.parts
+    )
+    return word.literal if is_plain else None
+
+
 def _word(text: str) -> str | None:
-    """The value of `text`, if that is one word in which nothing expands."""
     with suppress(ParseError):
         match parse(f": {text}").commands:
-            case [tree.Simple([], [_, word], [])] if all(getattr(part, "quoted", False) for part in word.parts):
-                return word.literal
+            case [tree.Simple([], [_, word], [])]:
+                return _plain_text(word)
     return None
 
 
+def unwrapped(text: str) -> Wrapper:
+    return Wrapper(text, text, (0, len(text)))
+
+
 def recognize(text: str) -> Wrapper:
+    return _exactly(text) or _loosely(text) or unwrapped(text)
+
+
+def _exactly(text: str) -> Wrapper | None:
     if text.startswith("__CODEX_SNAPSHOT_") and (end := _CODEX_END.fullmatch(text, max(text.find("\nexec '"), 0))):
         if (command := _word(end[2])) is not None:
-            return Wrapper(text, command, text[: end.start()], new_shell=end[1])
+            return Wrapper(text, command, end.span(2), text[: end.start()], new_shell=end[1])
     elif text.endswith("-cwd") and (start := text.find(" && eval ")) > 0:
-        quoted = re.compile(rf'{_QUOTED}|"(?:[^"\\]|\\.)*+"', re.DOTALL).match(text, start + len(" && eval "))
+        quoted = re.compile(rf'{_QUOTED}|{_BARE}|"(?:[^"\\]|\\.)*+"', re.DOTALL).match(text, start + len(" && eval "))
         end = _CLAUDE_END.fullmatch(text, quoted.end()) if quoted else None
         if quoted and end and (command := _word(quoted[0])) is not None:
-            return Wrapper(text, command, text[:start], cwd_file=end[1])
+            return Wrapper(text, command, quoted.span(), text[:start], cwd_file=end[1])
     elif gemini := _GEMINI.fullmatch(text):
         with suppress(ParseError):  # pasted in unquoted, a command that does not parse alone could close the subshell
             parse(gemini[3])
-            return Wrapper(text, gemini[3], gemini[1], folder=gemini[2])
-    return Wrapper(text, text)
+            return Wrapper(text, gemini[3], gemini.span(3), gemini[1], folder=gemini[2])
+    return None
 
 
-class Preludes:
-    """Remembers what each prelude leaves behind."""
-
-    def __init__(self) -> None:
-        self._states: dict[tuple[object, ...], State | None] = {}
-
-    def unwrap(self, wrapper: Wrapper, state: State, judge: Judge) -> tuple[str, State]:
-        """The text to judge, and the state to judge it in."""
-        if not wrapper.prelude or (wrapper.new_shell and judge.places.agent_can_write(wrapper.new_shell)):
-            return wrapper.whole, state
-        snapshots = _SOURCED.findall(wrapper.prelude, 0, 16384)
-        prelude = re.sub(r"gemini-shell-\w+", "gemini-shell", wrapper.prelude) if wrapper.folder else wrapper.prelude
-        key = (prelude, judge, state.cwds, frozenset(state.environment.items()), cache.stamp(snapshots))
-        if key not in self._states:
-            if len(self._states) >= _MAX_PRELUDES:
-                self._states.clear()
-            self._states[key] = _after(prelude, snapshots, state, judge)
-        after = self._states.get(key)
-        if after is None:
-            return wrapper.whole, state
-        if wrapper.new_shell:
-            after = replace(start_state(after.exports(), state.cwds[0]), is_open=after.is_open)
-        return wrapper.command, after
-
-
-def _after(prelude: str, snapshots: list[str], state: State, judge: Judge) -> State | None:
+def _loosely(text: str) -> Wrapper | None:
+    """For another version of an agent: the last text that is handed to a shell, in a script with an agent's mark."""
+    if "_bgpids_file=" in text[:4096] and (gemini := _GEMINI_LOOSELY.search(text)):
+        return Wrapper(text, gemini[2], gemini.span(2), folder=gemini[1])
+    if not _AGENTS_MARK.search(text):
+        return None
     try:
-        parse(prelude + "\n", more_may_follow=True)  # no heredoc is left open to swallow the rest
+        commands = list(_chained(parse(text)))
     except ParseError:
         return None
-    verdict, after = judge.follow(prelude, state)
-    # A snapshot is the user's own shell set-up, as long as the agent cannot write it.
-    trusted = [path for path in snapshots if not judge.places.agent_can_write(path)]
-    for command in verdict.commands:
-        name, *arguments = command.argv or [":"]
-        if "source" in command.via:
-            continue
-        if name in ("source", "."):
-            is_inert = len(arguments) == 1 and arguments[0] in trusted
-        else:
-            is_inert = (
-                name in BUILTINS
-                and name not in ("alias", "trap", "hash", "enable", "exec", "cd")
-                and command.verdict == "allow"
-                and not command.deferred
-            )
-        if not is_inert:
-            return None
-    if verdict.error or "eval" in after.functions or "exec" in after.functions or "pwd" in after.functions:
-        return None
-    # The gate vouches for a program by its real path.
-    return after if is_known(after.scalar("PATH")) else after.set("PATH", (state.scalar("PATH"),))
+    for each in reversed(commands):
+        match [text[slice(*word.span)] for word in each.words]:
+            case ["eval", _] | ["exec", _, "-c", _]:
+                word = each.words[-1]
+                cwd_file = _CLAUDE_CWD.search(text, word.span[1])
+                if (command := _plain_text(word)) and (cwd_file or _AGENTS_MARK.search(text, 0, each.span[0])):
+                    return Wrapper(text, command, word.span, cwd_file=cwd_file[1] if cwd_file else "")
+    return None
+
+
+def _chained(command: tree.Command) -> Iterator[tree.Simple]:
+    """The simple commands that stand in a list or a group, in order."""
+    match command:
+        case tree.Simple():
+            yield command
+        case tree.Sequence(commands) | tree.Pipeline(commands):
+            for each in commands:
+                yield from _chained(each)
+        case tree.AndOr(first, rest):
+            for each in (first, *(later for _, later in rest)):
+                yield from _chained(each)
+        case tree.Subshell(body) | tree.Redirected(body):
+            yield from _chained(body)
 
 
 def agent_named(words: Sequence[str]) -> str | None:

@@ -4,10 +4,11 @@ import json
 import os
 import shutil
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from world import PYTHON
+from world import PYTHON, wait_for
 
 from shellguard.agents.codex import listed_hooks
 
@@ -137,6 +138,29 @@ def test_launch(lab, agent):
     check_basics(lab, drive(lab, BASICS, "shellguard", "launch", agent, *trust, *ARGUMENTS[agent]))
     assert (settings_of(lab), lab.sessions()) == (before, [])
     assert f"{agent:<21}not wired; a command last came through" in lab.cli("doctor").stdout
+
+
+@pytest.mark.parametrize("agent", ARGUMENTS)
+def test_a_launched_agents_command_passes_once_it_is_approved(lab, agent):
+    lab.policy("command: {ask: [rm asked]}")
+    lab.write("asked")
+    asked = "rm asked && echo removed"
+    steps = [asked, "until [ -e approved ]; do sleep 0.1; done", asked]
+    trust = ["--dangerously-bypass-hook-trust"] if agent == "codex" else []
+
+    def approve():
+        (request,) = wait_for(lambda: [each for session in lab.sessions() for each in session["pending"]], 100)
+        shown = request["subject"], lab.cli("approve", request["id"]).stdout
+        lab.write("approved")
+        return shown
+
+    with ThreadPoolExecutor() as pool:
+        approval = pool.submit(approve)
+        results = drive(lab, steps, "shellguard", "launch", agent, *trust, *ARGUMENTS[agent])
+    assert approval.result() == (asked, f"Approved once: {asked}\n")
+    assert ("needs approval: rm asked" in results[0], "removed" in results[2]) == (True, True)
+    assert not lab.path("asked").exists()
+    assert [each["text"] for each in lab.log("command") if "asked" in each["text"]] == [asked] * 2
 
 
 @pytest.mark.parametrize("agent", ARGUMENTS)
