@@ -2,7 +2,6 @@
 
 import os
 import sys
-import tempfile
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -24,10 +23,7 @@ def pytest_addoption(parser):
 @pytest.hookimpl(tryfirst=True)
 def pytest_configure(config):
     """Tests make homes and projects in `tmp_path` too."""
-    if not config.option.basetemp:
-        folder = tempfile.TemporaryDirectory(prefix="sg-pytest-", dir=HOMES)
-        config.option.basetemp = folder.name
-        config.add_cleanup(folder.cleanup)
+    config.option.basetemp = config.option.basetemp or HOMES / "pytest"
 
 
 def pytest_ignore_collect(collection_path, config):

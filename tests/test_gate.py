@@ -103,14 +103,8 @@ def test_debuggers_work(world):
 
 def test_without_a_listener_work_goes_on_and_status_says_so(world):
     world.policy("command: {deny: [git push]}")
-    holder = f"""import sys; sys.path.insert(0, {str(world.installation.library)!r})
-import struct, subprocess
-from shellguard.sandbox import linux
-linux.prctl(linux.PR_SET_NO_NEW_PRIVS, 1)
-linux.install_filter(struct.pack("HBBI", 6, 0, 0, 0x7FFF0000), linux.SECCOMP_FILTER_FLAG_NEW_LISTENER)
-for words in (["-c", "echo works"], ["-c", "git $(cat x)"], ["status"], ["stop"]):
-    print(subprocess.run(["shellguard", *words]).returncode, flush=True)"""
-    output = world.run("python3", "-c", holder).stdout
+    script = """shellguard -c 'echo works'; echo $?; shellguard -c 'git $(cat x)'; echo $?; shellguard status; shellguard stop"""
+    output = world.without_gate("sh", "-c", script).stdout
     assert output.startswith("works\n0\n126\n")
     assert "gate OFF" in output
 

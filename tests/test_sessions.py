@@ -165,9 +165,8 @@ def test_run_has_a_session_of_its_own(world):
 
 def test_a_python_without_the_newer_system_calls_will_do():
     names = ("pidfd_open", "memfd_create", "copy_file_range", "getrandom", "splice", "eventfd", "setns", "unshare")
-    with Installation() as installation, World(installation, ORDINARY) as world:
-        with open(installation.library / "shellguard/__init__.py", "a") as file:
-            file.write(f"import os\nfor name in {names}: vars(os).pop(name, None)\n")
+    prelude = f"import os\nfor name in {names}: vars(os).pop(name, None)\n"
+    with Installation({"__init__.py": prelude}) as installation, World(installation, ORDINARY) as world:
         for backend in ("bwrap", "landlock"):
             assert world.cli("run", "--backend", backend, "-c", "sleep 0.2; echo a").stdout == "a\n"
 

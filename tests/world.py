@@ -1,5 +1,6 @@
 """A scratch machine for tests and benchmarks: its own HOME, project, network namespace and hosts file."""
 
+import atexit
 import compileall
 import json
 import os
@@ -15,8 +16,6 @@ from pathlib import Path
 REPOSITORY = Path(__file__).resolve().parent.parent
 PYTHON = os.path.realpath(sys.executable)
 ORDINARY = pwd.getpwnam("daemon") if os.getuid() == 0 else None  # None: whoever runs the tests
-# Agents and shellguard both treat the temporary folders differently, and nobody's home lies in one.
-HOMES = Path("/home") if os.access("/home", os.W_OK) else Path.home()
 SERVER = "192.0.2.10"  # an address of the namespace's own loopback device
 HOSTS = f"127.0.0.1 localhost sneaky.test\n{SERVER} allowed.test other.test denied.test sub.wild.test registry.test\n"
 _LIBRARIES = ("msgspec", "yaml", "bashlex", "h11", "dnslib", "prompt_toolkit", "wcwidth", "pyseccomp")
@@ -24,6 +23,25 @@ _NAMESPACE = f"""
 ip link set lo up && ip addr add {SERVER}/32 dev lo && mount --bind "$1/hosts" /etc/hosts &&
 {{ [ ! -e /etc/resolv.conf ] || mount --bind "$1/resolv.conf" /etc/resolv.conf; }} && echo ready && read -r _
 """
+
+
+def _homes():
+    """A folder of this process's own. Agents and shellguard treat the temporary folders differently, so not there.
+
+    Landlock renews its sandbox when a folder above the home changes. So the first process clears up for all.
+    """
+    top = os.environ.get("SG_TEST_HOMES")
+    if not top:
+        parent = "/home" if os.access("/home", os.W_OK) else Path.home()
+        top = os.environ["SG_TEST_HOMES"] = tempfile.mkdtemp(prefix="sg-tests-", dir=parent)
+        os.chmod(top, 0o755)
+        atexit.register(shutil.rmtree, top, ignore_errors=True)
+    own = Path(tempfile.mkdtemp(prefix="", dir=top)).resolve()
+    own.chmod(0o755)
+    return own
+
+
+HOMES = _homes()
 
 
 def wait_for(condition, seconds=20):
@@ -46,6 +64,10 @@ def processes_with(marker):
 class Installation:
     """A copy of shellguard that any user can read, wherever the checkout is."""
 
+    def __init__(self, additions=None):
+        """`additions` gives Python to put at the end of some modules, to stand in for another system."""
+        self._additions = additions or {}
+
     def __enter__(self):
         self.root = Path(tempfile.mkdtemp(prefix="sg-install-", dir=HOMES)).resolve()
         self.root.chmod(0o755)
@@ -58,6 +80,9 @@ class Installation:
             shutil.copytree(origin.parent, library / spec.name) if spec.submodule_search_locations else shutil.copy(
                 origin, library
             )
+        for name, source in self._additions.items():
+            with open(library / "shellguard" / name, "a") as file:
+                file.write(source)
         compileall.compile_dir(library / "shellguard", quiet=1)
         self.bin = self.root / "bin"
         self.bin.mkdir()
@@ -227,6 +252,16 @@ class World:
 
     def listens(self, port):
         return self.run("ss", "-Hltun", f"sport = :{port}").stdout
+
+    def without_gate(self, *argv, **options):
+        """Run something under a seccomp listener, so that a session which it starts can have none."""
+        source = f"""import sys; sys.path.insert(0, {str(self.installation.library)!r})
+import struct, subprocess
+from shellguard.sandbox import linux
+linux.prctl(linux.PR_SET_NO_NEW_PRIVS, 1)
+linux.install_filter(struct.pack("HBBI", 6, 0, 0, 0x7FFF0000), linux.SECCOMP_FILTER_FLAG_NEW_LISTENER)
+sys.exit(subprocess.run(sys.argv[1:]).returncode)"""
+        return self.run(PYTHON, "-c", source, *argv, **options)
 
     def sessions(self):
         return json.loads(self.cli("status", "--json", check=True).stdout)["sessions"]

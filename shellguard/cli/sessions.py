@@ -59,6 +59,8 @@ def status(options: Namespace) -> int:
             )
         )
         print(f"    sandbox {each['backend']}, {each['mode']} mode, gate {gate}, network {each['network']}")
+        for warning in each.get("warnings", ()):  # a session of an earlier version has none
+            print(plain(f"    warning: {warning}"))
         for question in each["pending"]:
             print(plain(f"    waiting: shellguard approve {question['id']}  # {question['subject']}", 160))
     print(f"Review runs: {len(runs) or 'none'}", *(f"  {run_line(run)}" for run in runs), sep="\n")

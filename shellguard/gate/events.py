@@ -33,6 +33,13 @@ class Watched(Protocol):
         """If not, the gate alone guards the hidden and protected paths inside writable places."""
 
     @property
+    def may_lack_masks(self) -> bool:
+        """Whether a hidden file may have no mount over it."""
+
+    def hides(self, path: str) -> bool:
+        """Whether nothing but the gate hides this hidden path."""
+
+    @property
     def probes(self) -> list[list[str | None]]:
         """The programs, with their arguments, that the agent's wrapper starts to see whether they work."""
 
@@ -43,6 +50,9 @@ class Watched(Protocol):
 
     def refuse(self, subject: str, ruling: Ruling, rows: list[tuple[str, str]]) -> None:
         """Tell the command's caller, once."""
+
+    def warn(self, text: str) -> None:
+        """Likewise, of something that is no refusal."""
 
     def permits(self, subject: str, ruling: Ruling, rows: list[tuple[str, str]], cwd: str) -> bool:
         """Get an `ask` approved, or refuse it."""

@@ -9,35 +9,11 @@ from typing import Any
 from msgspec import Struct
 
 from shellguard import cache
+from shellguard.gate import calls
+from shellguard.gate.calls import FILE_CALLS
 from shellguard.sandbox import linux
 from shellguard.whereabouts import INSIDE_ERRNO, INSIDE_PROBE
 
-Where = tuple[int | None, int]  # the arguments that hold a path's folder and its name
-# For each call that changes a file: what it does, and where each of its paths is.
-# "open" has its flags in the argument after the name.
-FILE_CALLS: dict[str, tuple[str, tuple[Where, ...]]] = {
-    "open": ("open", ((None, 0),)),
-    "openat": ("open", ((0, 1),)),
-    "openat2": ("open2", ((0, 1),)),
-    "creat": ("write", ((None, 0),)),
-    "truncate": ("write", ((None, 0),)),
-    "mkdir": ("mkdir", ((None, 0),)),
-    "mkdirat": ("mkdir", ((0, 1),)),
-    "mknod": ("write", ((None, 0),)),
-    "mknodat": ("write", ((0, 1),)),
-    "unlink": ("delete", ((None, 0),)),
-    "rmdir": ("delete", ((None, 0),)),
-    "unlinkat": ("delete", ((0, 1),)),
-    "chmod": ("chmod", ((None, 0),)),
-    "fchmodat": ("chmod", ((0, 1),)),
-    "symlink": ("symlink", ((None, 1),)),
-    "symlinkat": ("symlink", ((1, 2),)),
-    "link": ("link", ((None, 1), (None, 0))),
-    "linkat": ("link", ((2, 3), (0, 1))),
-    "rename": ("rename", ((None, 1), (None, 0))),
-    "renameat": ("rename", ((2, 3), (0, 1))),
-    "renameat2": ("rename2", ((2, 3), (0, 1))),
-}
 WRITE_FLAGS = (os.O_WRONLY, os.O_RDWR, os.O_CREAT, os.O_TRUNC)
 _REFUSED = """init_module finit_module delete_module kexec_load kexec_file_load bpf add_key request_key keyctl reboot
 swapon swapoff acct open_by_handle_at iopl ioperm settimeofday clock_settime"""
@@ -58,7 +34,7 @@ def _export(rules: Any) -> bytes:
         return file.read()
 
 
-def _build(sees_reads: bool, only_tcp: bool) -> tuple[bytes, bytes, dict[int, str]]:
+def _build(has_mounts: bool, sees_reads: bool, only_tcp: bool) -> tuple[bytes, bytes, dict[int, str]]:
     import pyseccomp as seccomp
 
     def new() -> Any:
@@ -91,22 +67,30 @@ def _build(sees_reads: bool, only_tcp: bool) -> tuple[bytes, bytes, dict[int, st
         for name, position in (("sendto", 3), ("sendmsg", 2), ("sendmmsg", 3)):  # TCP Fast Open connects unseen
             static.add_rule(seccomp.ERRNO(errno.EOPNOTSUPP), name, low_bits(position, 0x20000000, 0x20000000))
     gate = new()
-    names = {number(name): name for name in (*FILE_CALLS, "execve", "execveat", "connect") if number(name) >= 0}
-    for name in names.values():
-        if name in ("open", "openat") and not sees_reads:
+    names = {number(name): name for name in ("execve", "execveat", "connect")}
+    for each in names:
+        gate.add_rule(seccomp.NOTIFY, each)
+    for name, call in FILE_CALLS.items():
+        if (each := call.number or number(name)) < 0 or (call.action == "attributes" and has_mounts):
+            continue
+        names[each] = name
+        if name in ("open", "openat") and call.flags and not sees_reads:
             for flag in WRITE_FLAGS:
-                gate.add_rule(seccomp.NOTIFY, name, low_bits(FILE_CALLS[name][1][0][1] + 1, flag, flag))
+                gate.add_rule(seccomp.NOTIFY, each, low_bits(call.flags, flag, flag))
         else:
-            gate.add_rule(seccomp.NOTIFY, name)
+            gate.add_rule(seccomp.NOTIFY, each)
+    if not has_mounts:  # outside a user namespace, that would keep the gate from reading the process's calls
+        gate.add_rule(seccomp.ERRNO(0), "prctl", low_bits(0, linux.PR_SET_DUMPABLE), low_bits(1, 0))
     return _export(static), _export(gate), names
 
 
-def filters(*, sees_reads: bool, only_tcp: bool) -> Filters:
+def filters(*, has_mounts: bool, sees_reads: bool, only_tcp: bool) -> Filters:
     """Empty where there is no seccomp or no libseccomp."""
     if sys.platform != "linux" or os.uname().machine not in linux.SYS_SECCOMP:
         return Filters()
     try:
-        key = (cache.stamp([__file__]), os.uname().machine)
-        return Filters(*cache.cached(f"seccomp {sees_reads} {only_tcp}", key, lambda: _build(sees_reads, only_tcp)))
+        key = (cache.stamp([__file__, calls.__file__]), os.uname().machine)
+        kind = (has_mounts, sees_reads, only_tcp)
+        return Filters(*cache.cached(f"seccomp {kind}", key, lambda: _build(*kind)))
     except (ImportError, RuntimeError, OSError, AttributeError):
         return Filters()

@@ -8,6 +8,8 @@ import os
 import re
 import stat
 import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from shellguard import locations
 from shellguard.policy.model import PathGroup
@@ -55,37 +57,61 @@ def _is_harmless(key: str, value: str, path: str) -> bool:
     return bool(re.fullmatch(_HARMLESS, key)) or key.partition(".")[0] not in _SECTIONS
 
 
-def _open(folder: int, name: str, flags: int) -> int:
-    descriptor = os.open(name, flags | os.O_NOFOLLOW | os.O_NONBLOCK, 0o644, dir_fd=folder)
+@contextmanager
+def open_folder(way: str, path: str) -> Iterator[int]:
+    """The folder `path`, reached by `way`. An agent may have put a link in its place."""
+    folder = os.open(way, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        if os.readlink(f"/proc/self/fd/{folder}") != path:
+            raise OSError(f"{path} leads through a link")
+        yield folder
+    finally:
+        os.close(folder)
+
+
+def open_ordinary(folder: int, name: str, flags: int, max_size: int = _MAX_SIZE) -> int:
+    descriptor = os.open(name, flags | os.O_NOFOLLOW | os.O_NONBLOCK, 0o600, dir_fd=folder)
     status = os.fstat(descriptor)
-    if not stat.S_ISREG(status.st_mode) or status.st_nlink > 1 or status.st_size > _MAX_SIZE:
+    if not stat.S_ISREG(status.st_mode) or status.st_nlink > 1 or status.st_size > max_size:
         os.close(descriptor)
-        raise OSError(f"{name} is not an ordinary config file")
+        raise OSError(f"{name} is not an ordinary file")
     return descriptor
+
+
+def _read(folder: int, name: str) -> tuple[bytes, int]:
+    """A file's content and mode."""
+    with open(open_ordinary(folder, name, os.O_RDONLY), "rb") as file:
+        return file.read(_MAX_SIZE), stat.S_IMODE(os.fstat(file.fileno()).st_mode)
+
+
+def _overwrite(folder: int, name: str, content: bytes, mode: int) -> None:
+    """Blank lines mean nothing, so the file says what it did or what it is to say at each step."""
+    with open(open_ordinary(folder, name, os.O_RDWR | os.O_CREAT), "r+b") as file:
+        size = file.seek(0, os.SEEK_END)
+        if not size:  # it is new, and our umask is not the command's
+            os.fchmod(file.fileno(), mode)
+        file.write(b"\n" * (len(content) - size))  # a full disk stops it here
+        file.seek(0)
+        file.write(content.ljust(size, b"\n"))
+        file.truncate(len(content))
 
 
 def commit(path: str, group: PathGroup) -> Ruling | None:
     """Do what renaming `path.lock` to `path` would, or say why not."""
     parent, name = os.path.split(path)
-    problem = ""
-    folder = os.open(parent, os.O_RDONLY | os.O_DIRECTORY)
     try:
-        if os.readlink(f"/proc/self/fd/{folder}") != parent or not name.startswith("config"):
+        if not name.startswith("config"):
             raise OSError("it is not git's config file")
-        with open(_open(folder, name + ".lock", os.O_RDONLY), "rb") as lock:
-            content = lock.read(_MAX_SIZE)
-        with open(_open(folder, name, os.O_RDWR | os.O_CREAT), "r+b") as file:
-            changed = _settings(file.read()) ^ _settings(content)
-            if refused := sorted(key for key, value in changed if not _is_harmless(key, value, path)):
-                problem = f"The key {refused[0]} can make git run a program or read another file, outside the sandbox."
-            else:
-                file.seek(0)
-                file.write(content)
-                file.truncate()
+        with open_folder(parent, parent) as folder:
+            content, mode = _read(folder, name + ".lock")
+            changed = _settings(_read(folder, name)[0] if os.path.lexists(path) else b"") ^ _settings(content)
+            refused = sorted(key for key, value in changed if not _is_harmless(key, value, path))
+            if not refused:
+                _overwrite(folder, name, content, mode & 0o664 | 0o600)
                 os.unlink(name + ".lock", dir_fd=folder)
+                return None
+        problem = f"The key {refused[0]} can make git run a program or read another file, outside the sandbox."
     except (OSError, subprocess.SubprocessError) as error:
-        problem = f"The change could not be checked: {error}."
-    finally:
-        os.close(folder)
+        problem = f"The change could not be checked or made: {error}."
     instead = "Set it for one command with git -c, or ask the user to set it."
-    return Ruling("deny", group.id, group.origin, f"{path} was not changed. {problem}", instead) if problem else None
+    return Ruling("deny", group.id, group.origin, f"{path} was not changed. {problem}", instead)

@@ -11,7 +11,7 @@ from shellguard.analysis.grammar import read
 from shellguard.analysis.report import absolute
 from shellguard.gate import gitconfig
 from shellguard.gate.events import CONTINUE, Watched
-from shellguard.gate.paths import NOT_FILES
+from shellguard.gate.paths import NOT_FILES, ProcessFiles
 from shellguard.policy.model import PathGroup
 from shellguard.policy.places import Places, ancestors
 from shellguard.policy.verdict import Ruling, refusal_of
@@ -30,12 +30,12 @@ def weigh_access(watched: Watched, path: str, *, writes: bool) -> Outcome:
 
 def weigh_change(watched: Watched, pid: int, action: str, path: str, source: str) -> Outcome:
     places = watched.judge.places
-    touched = _touched(action, path, source, places)
-    if not watched.has_mounts:  # a mount would follow what it guards, or keep it from being moved
+    touched = _touched(pid, action, path, source, places)
+    if watched.may_lack_masks:  # a mount would follow what it guards, or keep it from being moved
         literal = [*places.hidden.literal, *places.protected.literal] if action == "rename" else []
         touched += [each for each in literal if each.startswith(source + "/") and places.files.exists(each)]
         for each in touched:
-            if (group := places.hiding(each)) and places.files.exists(each):
+            if (group := places.hiding(each)) and places.files.exists(each) and watched.hides(each):
                 return errno.EACCES, refusal_of(group, each, "hidden")
     for each in touched:
         group = places.protecting(each)
@@ -45,27 +45,24 @@ def weigh_change(watched: Watched, pid: int, action: str, path: str, source: str
         if group and not _is_gits_own_work(pid, action, each, group, places):
             return errno.EROFS, refusal_of(group, each, "read-only")
     target = touched[0]
-    if target.startswith(NOT_FILES) or "/__pycache__" in path:
+    if target.startswith(NOT_FILES):
         return PASSES
     if places.is_writable(target) and not (places.hiding(target) and places.files.exists(target)):
         return PASSES
     return weigh_access(watched, target, writes=True)
 
 
-def _touched(action: str, path: str, source: str, places: Places) -> list[str]:
+def _touched(pid: int, action: str, path: str, source: str, places: Places) -> list[str]:
     """Every path that a change affects, the one that it names first."""
-    files = places.files
-    if action in ("write", "chmod"):
-        return [files.resolve(path)]
-    if action == "link":
-        return [path, source]
-    if action not in ("rename", "symlink"):
+    if action not in ("rename", "link", "symlink"):
         return [path]
+    files = ProcessFiles(places.files, pid)
     # A folder that is moved into place brings its content, and a link whatever is put behind it later.
     beneath = [each for each in places.protected.literal if each.startswith(path + "/")]
-    if action == "rename":
-        is_link = files.resolve(source) != source
-        return [path, source, *(each for each in beneath if is_link or files.exists(source + each[len(path) :]))]
+    if action != "symlink":
+        is_link = bool(source) and files.resolve(source) != source
+        brought = [each for each in beneath if is_link or files.exists(source + each[len(path) :])]
+        return [path, source, *brought] if source else [path]
     target = files.resolve(absolute(source, os.path.dirname(path)))
     return [path, *([target] if not files.exists(target) and places.is_writable(target) else []), *beneath]
 
@@ -80,6 +77,6 @@ def _is_gits_own_work(pid: int, action: str, path: str, group: PathGroup, places
     if group.id == "git-hooks":
         return action == "mkdir" or path.endswith(".sample")
     if group.id == "git-config":
-        return action == "chmod"  # how git probes the file system
+        return action in ("chmod", "attributes")  # how git probes the file system
     above = [folder for folder in ancestors(os.path.dirname(path)) if is_within(folder, places.project)]
     return reading.subcommands == ["clone"] or any(places.files.exists(folder + "/.git") for folder in above[:-1])

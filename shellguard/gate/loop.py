@@ -12,12 +12,15 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
+from shellguard import processes
+from shellguard.errors import ShellguardError
+from shellguard.gate.calls import FILE_CALLS
 from shellguard.gate.changes import Changes
 from shellguard.gate.events import CONTINUE, Answer, Substitute, Watched
-from shellguard.gate.filters import FILE_CALLS
 from shellguard.gate.memory import Memory
 from shellguard.gate.pace import Pace
 from shellguard.gate.programs import Programs
+from shellguard.policy.verdict import Ruling
 from shellguard.sandbox import linux
 
 _NOTIFICATION = struct.Struct(linux.SECCOMP_NOTIF)
@@ -57,13 +60,12 @@ class Gate:
         answer: Answer = CONTINUE
         if not self._has_started:  # still the spawner, on its way to the command that was judged
             self._has_started = name == "execve"
-        elif name in FILE_CALLS:
-            try:
-                answer = self._changes.judge(pid, FILE_CALLS[name], arguments)
-            except OSError:
-                answer = CONTINUE  # the mounts still hold
         else:
-            answer = self._judge_other(pid, name, arguments)
+            try:
+                call = FILE_CALLS.get(name)
+                answer = self._changes.judge(pid, call, arguments) if call else self._judge_other(pid, name, arguments)
+            except Exception as error:
+                answer = self._cannot_judge(pid, name, error)
         if answer == CONTINUE:  # `_respond`, without its overhead
             _CONTINUATION.pack_into(self._continuation, 0, identifier)
             try:
@@ -78,19 +80,29 @@ class Gate:
             ).start()
 
     def _judge_other(self, pid: int, name: str, arguments: list[int]) -> Answer:
-        try:
-            if name == "connect":
-                address = self._memory.read(pid, arguments[1], min(arguments[2] & 0xFFFFFFFF, 128))
-                return self._watched.connecting(pid, arguments[0] & 0xFFFFFFFF, address)
-            if len(self.pids) > 100_000:
-                self.pids = {each for each in self.pids if os.path.exists(f"/proc/{each}")}
-            self.pids.add(pid)
-            return self._programs.judge(pid, arguments if name == "execveat" else [linux.AT_FDCWD, *arguments[:3], 0])
-        except OSError as error:  # what cannot be read cannot be judged
-            return errno.EFAULT if error.errno == errno.EFAULT else errno.EPERM
-        except Exception as error:
-            self._watched.record("exec", verdict="deny", rule=None, error=repr(error))
-            return errno.EPERM
+        if name == "connect":
+            address = self._memory.read(pid, arguments[1], min(arguments[2] & 0xFFFFFFFF, 128))
+            return self._watched.connecting(pid, arguments[0] & 0xFFFFFFFF, address)
+        if len(self.pids) > 100_000:
+            self.pids = {each for each in self.pids if os.path.exists(f"/proc/{each}")}
+        self.pids.add(pid)
+        return self._programs.judge(pid, arguments if name == "execveat" else [linux.AT_FDCWD, *arguments[:3], 0])
+
+    def _cannot_judge(self, pid: int, name: str, error: Exception) -> int:
+        """The call fails, whatever the cause."""
+        if isinstance(error, OSError) and error.errno in (errno.EFAULT, errno.EBADF, errno.ESRCH):
+            return error.errno  # as it would have anyway
+        argv = processes.arguments(pid)
+        if not argv:
+            return errno.EPERM  # it has ended
+        cause = str(error) if isinstance(error, OSError | ShellguardError) else f"internal error: {error!r}"
+        if isinstance(error, PermissionError) and str(error.filename).startswith(f"/proc/{pid}"):
+            cause = "the process cannot be inspected, as happens when its program's file is not readable"
+        event = "file" if name in FILE_CALLS else "connect" if name == "connect" else "exec"
+        self._watched.record(event, verdict="deny", rule=None, error=f"{name}: {cause}")
+        ruling = Ruling("deny", reason=f"The gate cannot judge it: {cause}.", instead="Tell the user.")
+        self._watched.refuse(f"a call of {name} by {os.path.basename(argv[0])}", ruling, [])
+        return errno.EPERM
 
     def serve(self, flush: Callable[[], None]) -> None:
         """Answer until no process is left, for those that outlive their command."""

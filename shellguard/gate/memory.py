@@ -82,7 +82,14 @@ class Memory:
         return found
 
 
+def link_to(pid: int, descriptor: int) -> str:
+    descriptor &= 0xFFFFFFFF
+    return f"/proc/{pid}/cwd" if descriptor == _CWD else f"/proc/{pid}/fd/{descriptor}"
+
+
 def folder_of(pid: int, descriptor: int) -> str:
     """The path of a folder argument, or of the working directory for AT_FDCWD, as the process sees it."""
-    descriptor &= 0xFFFFFFFF
-    return os.readlink(f"/proc/{pid}/cwd" if descriptor == _CWD else f"/proc/{pid}/fd/{descriptor}")
+    try:
+        return os.readlink(link_to(pid, descriptor))
+    except FileNotFoundError:
+        raise OSError(errno.EBADF, os.strerror(errno.EBADF)) from None

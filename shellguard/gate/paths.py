@@ -8,7 +8,7 @@ import re
 from msgspec import Struct
 
 from shellguard.analysis.files import Files, RealFiles, is_within
-from shellguard.gate.memory import Memory
+from shellguard.gate.memory import Memory, link_to
 from shellguard.policy.places import Places
 
 NOT_FILES = ("/dev/", "/proc/", "/sys/")
@@ -51,6 +51,7 @@ class Paths:
         self.places = places
         self._memory = memory
         self._has_mounts = has_mounts
+        self._root = getattr(places.files, "root", "")
         self._folders: dict[str, _Folder] = {}
         self._is_notable = places.notable_names
 
@@ -74,22 +75,30 @@ class Paths:
     def locate(self, pid: int, spelt: str, descriptor: int, follows: bool) -> tuple[str, bool]:
         """A call's path, empty if it is no file, and whether it is sure to be of no interest to the policy.
 
-        `follows` is whether the call goes through a link that the path ends in.
+        `follows` is whether the call goes through a link that the path ends in. No name means the descriptor's file.
         """
-        if not spelt.startswith("/"):
+        if not spelt:
+            spelt, follows = self._memory.folder(pid, descriptor), False
+            if spelt.endswith(" (deleted)") and not os.stat(link_to(pid, descriptor)).st_nlink:
+                return "", True
+        elif not spelt.startswith("/"):
             spelt = f"{self._memory.folder(pid, descriptor)}/{spelt}"
         if spelt in ("/dev/null", "/dev/tty") or not spelt.startswith("/"):
             return "", True
         parent, _, name = spelt.rstrip("/").rpartition("/")
-        if name in (".", ".."):
-            path = ProcessFiles(self.places.files, pid).resolve(spelt)
-        else:
-            folder = self._folders.get(parent) or self._folder(pid, parent)
-            path = folder.path + name
-            if folder.is_plain and not self._is_notable(name) and (self._has_mounts or not os.path.islink(path)):
-                return path, True
-            if follows and not self._has_mounts:  # with mounts, a file that is opened again keeps its own
-                files = ProcessFiles(self.places.files, pid)
-                target = files.resolve(path)
-                path = target if files.has_passed_proc or not self._is_file(path) else path
+        folder = self._folders.get(parent) or self._folder(pid, parent)
+        path = folder.path + name
+        if name in ("", ".", "..") or (follows and self._leads_elsewhere(path)):
+            path = ProcessFiles(self.places.files, pid).resolve(path)
+        elif folder.is_plain and not self._is_notable(name):
+            return path, True
         return (path, False) if self._is_file(path) else ("", True)
+
+    def exists(self, path: str) -> bool:
+        """Whether a located path does. A link that leads nowhere counts."""
+        return os.path.lexists(self._root + path)
+
+    def _leads_elsewhere(self, path: str) -> bool:
+        if not self._is_file(path) and not path.startswith("/dev/shm/"):
+            return not self._has_mounts  # with mounts, a file that is opened again through /proc keeps its own
+        return os.path.islink(self._root + path)

@@ -20,7 +20,7 @@ from shellguard.analysis.walker import start_state
 from shellguard.gate.events import CONTINUE, Answer, Watched
 from shellguard.gate.memory import Memory, folder_of
 from shellguard.policy.judge import Judge, spell, strictest
-from shellguard.policy.machine import unstaged_protected_file
+from shellguard.policy.repositories import unstaged_protected_file
 from shellguard.policy.verdict import ALLOWED, Ruling
 from shellguard.sandbox import linux
 

@@ -82,13 +82,13 @@ class PathSet:
 
 
 def _begins_with(names: Sequence[str], globs: Sequence[str]) -> bool:
-    for position, glob in enumerate(globs):
+    ends = [0]  # each number of names that the globs so far can have taken
+    for glob in globs:
         if glob == "**":
-            rest = globs[position + 1 :]
-            return any(_begins_with(names[start:], rest) for start in range(position, len(names) + 1))
-        if position >= len(names) or not (
-            fnmatchcase(names[position], glob) if has_glob(glob) else names[position] == glob
-        ):
+            ends = list(range(ends[0], len(names) + 1))
+        else:
+            ends = [end + 1 for end in ends if end < len(names) and fnmatchcase(names[end], glob)]
+        if not ends:
             return False
     return True
 

@@ -9,6 +9,8 @@ import subprocess
 import tempfile
 from collections.abc import Iterator, Sequence
 
+import msgspec
+
 from shellguard import bootstrap, locations
 from shellguard.analysis.files import is_within
 from shellguard.policy.model import Policy
@@ -54,12 +56,17 @@ class Bubblewrap:
             argv = [*bootstrap.command("shellguard.sandbox.entering"), "join", str(beside), shares, *argv]
         return Wrapping(argv, [descriptor])
 
-    def tighten(self, inside: int, confinement: Confinement, guards: Sequence[Guard]) -> bool:
-        rows = [(g.path, g.kind, g.is_directory, g.shown) for g in guards if _is_visible(g.path, confinement)]
-        if not rows:
+    def tighten(
+        self, inside: int, confinement: Confinement, guards: Sequence[Guard], uncovered: Sequence[str] = ()
+    ) -> bool:
+        rows = [msgspec.structs.asdict(guard) for guard in guards if _is_visible(guard.path, confinement)]
+        if not rows and not uncovered:
             return True
-        argv = [*bootstrap.command("shellguard.sandbox.entering"), "guard", str(inside), INSIDE + "/empty"]
-        return subprocess.run(argv, input=marshal.dumps(rows), env={}, capture_output=True).returncode == 0
+        argv = [*bootstrap.command("shellguard.sandbox.entering"), "guard", str(inside), INSIDE]
+        return (
+            subprocess.run(argv, input=marshal.dumps((list(uncovered), rows)), env={}, capture_output=True).returncode
+            == 0
+        )
 
     def explain(self, stderr: str) -> SandboxError:
         return remedies.bwrap_failure(stderr)

@@ -1,7 +1,7 @@
 """A helper process that enters the namespaces of a running bwrap sandbox. A threaded supervisor cannot.
 
 join PID net|- BWRAP ARG...    start another sandbox that shares PID's processes, and its network too
-guard PID EMPTY_FILE           add the guards that stdin lists to PID's mounts
+guard PID MASKS                change PID's mounts as stdin says. MASKS is the folder of the files that hide others
 """
 
 import fcntl
@@ -39,25 +39,42 @@ def _seal(path: str) -> None:
     linux.mount("", path, "", MS_REMOUNT | MS_BIND | MS_RDONLY | kept)
 
 
-def _guard(pid: str, empty: str) -> None:
-    guards = marshal.loads(sys.stdin.buffer.read())
+def _uncover(path: str, masks: list[str]) -> None:
+    while os.path.exists(path) and any(os.path.samefile(path, mask) for mask in masks):
+        linux.checked(linux.libc.umount2(os.fsencode(path), linux.MNT_DETACH))
+
+
+def _hide_folder(path: str, shown: tuple[str, ...]) -> None:
+    sources = {each: os.open(each, linux.O_PATH) for each in shown if os.path.exists(each)}
+    linux.mount("tmpfs", path, "tmpfs", MS_NOSUID | MS_NODEV)
+    for each, source in sources.items():
+        os.makedirs(each if os.path.isdir(str(source)) else os.path.dirname(each), exist_ok=True)
+        if not os.path.exists(each):
+            os.close(os.open(each, os.O_CREAT))
+        linux.mount(str(source), each, "", MS_BIND | MS_REC)
+        _seal(each)
+
+
+def _guard(pid: str, masks: str) -> None:
+    uncovered, guards = marshal.loads(sys.stdin.buffer.read())
+    empty, unreadable = masks + "/empty", masks + "/unreadable"
     descriptors = os.open("/proc/self/fd", os.O_RDONLY)  # the sandbox's /proc does not know this process
     enter(pid, ["mnt"])
     os.fchdir(descriptors)
-    for path, kind, is_directory, shown in guards:
+    for path in uncovered:
+        _uncover(path, [empty, unreadable])
+    for guard in guards:
+        path, kind = guard["path"], guard["kind"]
         if not os.path.exists(path):
             continue
-        if kind == "hidden" and is_directory:
-            sources = {each: os.open(each, linux.O_PATH) for each in shown if os.path.exists(each)}
-            linux.mount("tmpfs", path, "tmpfs", MS_NOSUID | MS_NODEV)
-            for each, source in sources.items():
-                os.makedirs(each if os.path.isdir(str(source)) else os.path.dirname(each), exist_ok=True)
-                if not os.path.exists(each):
-                    os.close(os.open(each, os.O_CREAT))
-                linux.mount(str(source), each, "", MS_BIND | MS_REC)
-                _seal(each)
+        if kind != "hidden":
+            linux.mount(path, path, "", MS_BIND | MS_REC)
+        elif not guard["is_directory"]:
+            linux.mount(unreadable if guard["is_unreadable"] else empty, path, "", MS_BIND | MS_REC)
         else:
-            linux.mount(empty if kind == "hidden" else path, path, "", MS_BIND | MS_REC)
+            _hide_folder(path, guard["shown"])
+            if guard["is_unreadable"]:
+                os.chmod(path, 0)
         if kind != "pinned":
             _seal(path)
 

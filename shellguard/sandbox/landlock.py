@@ -93,7 +93,9 @@ class Landlock:
             argv, [descriptor], [path for path in split if not is_within(path, "/tmp") and "shellguard" not in path]
         )
 
-    def tighten(self, inside: int, confinement: Confinement, guards: Sequence[Guard]) -> bool:
+    def tighten(
+        self, inside: int, confinement: Confinement, guards: Sequence[Guard], uncovered: Sequence[str] = ()
+    ) -> bool:
         return all(any(is_within(guard.path, place) for place in confinement.writable) for guard in guards)
 
     def explain(self, stderr: str) -> SandboxError:

@@ -31,6 +31,7 @@ class Guard(Struct, frozen=True, order=True):
     is_directory: bool
     identity: int = 0  # its inode: a mount is lost when the host replaces the file
     shown: tuple[str, ...] = ()  # what stays readable in a hidden folder
+    is_unreadable: bool = False  # a hidden path that must not even look empty
 
 
 class Confinement(Struct, frozen=True):
@@ -89,8 +90,13 @@ class Backend(Protocol):
     ) -> Wrapping:
         """`beside` is a process of the session's first sandbox, whose network and processes the new one shares."""
 
-    def tighten(self, inside: int, confinement: Confinement, guards: Sequence[Guard]) -> bool:
-        """Add guards to the running sandbox that holds the process `inside`. False if that takes a new sandbox."""
+    def tighten(
+        self, inside: int, confinement: Confinement, guards: Sequence[Guard], uncovered: Sequence[str] = ()
+    ) -> bool:
+        """Add guards to the running sandbox that holds the process `inside`. False if that takes a new sandbox.
+
+        `uncovered` are files that are hidden no longer.
+        """
 
     def explain(self, stderr: str) -> SandboxError:
         """Why the sandbox did not start, and what to do."""

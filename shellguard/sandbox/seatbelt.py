@@ -211,7 +211,9 @@ class Seatbelt:
         definitions = [word for name, value in parameters.items() for word in ("-D", f"{name}={value}")]
         return Wrapping([SANDBOX_EXEC, "-p", text, *definitions, "--", *program])
 
-    def tighten(self, inside: int, confinement: Confinement, guards: Sequence[Guard]) -> bool:
+    def tighten(
+        self, inside: int, confinement: Confinement, guards: Sequence[Guard], uncovered: Sequence[str] = ()
+    ) -> bool:
         """Its rules go by name, so they cover what appears later. Only the folders above that need a new one."""
         return _pins([guard.path for guard in guards], [*confinement.writable, confinement.temporary]) <= self._pinned
 

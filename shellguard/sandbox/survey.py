@@ -1,7 +1,4 @@
-"""Finds the existing paths that the hidden and protected patterns cover, and keeps that list current.
-
-A glob costs one bounded walk. After it, inotify says what has appeared, so no command pays for a walk.
-"""
+"""Finds the existing paths that the hidden and protected patterns cover, and keeps that list current."""
 
 from __future__ import annotations
 
@@ -9,25 +6,19 @@ import glob
 import os
 import re
 import stat
-import struct
-import sys
 import time
-from collections import deque
-from collections.abc import Iterable
 from contextlib import suppress
 from fnmatch import translate
 
 from shellguard import cache, processes
 from shellguard.analysis.files import is_within
+from shellguard.policy.git_index import Entries
 from shellguard.policy.model import PathGroup
 from shellguard.policy.places import Places, ancestors
-from shellguard.sandbox import linux
+from shellguard.policy.repositories import Repository
 from shellguard.sandbox.plan import Confinement, Guard
+from shellguard.sandbox.search import CLOCK_TICK, Search
 
-MAX_ENTRIES = 200_000  # that one walk for the built-in patterns looks at
-_CLOCK_TICK = 50_000_000  # nanoseconds
-_MAX_WATCHES = 4096
-_NOT_ENTERED = {".git", "node_modules", ".venv", "venv", "site-packages", "__pycache__", ".tox", ".lake", "objects"}
 _SOCKET_NAME = re.compile(rb" (/.*)")
 _REPLACED_FOLDERS = ("/run/", "/var/run/", "/dev/", "/proc/")
 
@@ -46,74 +37,32 @@ class Survey:
             if "**" not in names
         }
         deep = [(base, names, group) for base, names, group in globs if "**" in names]
-        self._roots = list(dict.fromkeys(base.rstrip("/") or "/" for base, _, _ in deep))
-        self._is_thorough = any(not group.pack for _, _, group in deep)  # a user's pattern is followed everywhere
-        self._wanted = re.compile("|".join({translate(names[-1]) for _, names, _ in deep}) or "$^").match
-        self._found: set[str] = set()
+        self._search = Search(
+            list(dict.fromkeys(base.rstrip("/") or "/" for base, _, _ in deep)),
+            re.compile("|".join({translate(names[-1]) for _, names, _ in deep}) or "$^").match,
+            is_thorough=any(not group.pack for _, _, group in deep),  # a user's pattern is followed everywhere
+        )
+        self._found = self._search.found
         self._existing: list[str] = []
         self._parents: list[str] = []
         self._parents_stamp: object = None
-        self._watches: dict[int, str] = {}
-        self._inotify = linux.libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC) if sys.platform == "linux" else -1
         self._known: dict[tuple[str, int, int], list[Guard]] = {}
         self._guards: list[Guard] = []
         self._sockets: tuple[set[bytes], list[str]] = (set(), [])
         self._listings: dict[str, tuple[int, list[str]]] = {}
-        self._counts_links: set[int] = set()  # devices
-        self._walk(self._roots)
+        self._repositories: dict[str, Repository] = {}  # by the folder of a file that a hidden pattern covers
+        self._entries: dict[Repository, Entries] = {}  # what each one's index held of such files
+        self._repositories_seen = 0
+        self.hidden_files: dict[Repository, list[str]] = {}  # in the project and the writable places
+        self.tracked: set[str] = set()  # those of them that git tracks, or that hold something which it tracks
+
+    @property
+    def shortfall(self) -> str:
+        """Why some guarded paths may be missing from the list, if so."""
+        return self._search.shortfall
 
     def close(self) -> None:
-        if self._inotify >= 0:
-            os.close(self._inotify)
-
-    def _walk(self, roots: Iterable[str]) -> None:
-        pending = deque(roots)
-        seen = 0
-        while pending and (self._is_thorough or seen < MAX_ENTRIES):
-            folder = pending.popleft()
-            if self._inotify >= 0 and len(self._watches) < _MAX_WATCHES:
-                mask = linux.IN_CREATE | linux.IN_MOVED_TO | linux.IN_ONLYDIR
-                self._watches[linux.libc.inotify_add_watch(self._inotify, os.fsencode(folder), mask)] = folder
-            with suppress(OSError):
-                names, folders = self._list(folder)
-                seen += len(names)
-                self._found.update(os.path.join(folder, name) for name in filter(self._wanted, names))
-                pending += [entry.path for entry in folders if self._enters(entry.name, entry.path)]
-
-    def _list(self, folder: str) -> tuple[list[str], list[os.DirEntry[str]]]:
-        """Its names, and the folders among them. Where links count subfolders, a leaf is listed in half the time."""
-        status = os.stat(folder)
-        if status.st_nlink == 2 and status.st_dev in self._counts_links:
-            return os.listdir(folder), []
-        with os.scandir(folder) as scan:
-            entries = list(scan)
-        folders = [entry for entry in entries if entry.is_dir(follow_symlinks=False)]
-        if folders and status.st_nlink == 2 + len(folders) and sys.platform == "linux":
-            self._counts_links.add(status.st_dev)
-        return [entry.name for entry in entries], folders
-
-    def _enters(self, name: str, path: str) -> bool:
-        return (self._is_thorough or name not in _NOT_ENTERED) and not path.startswith(("/proc", "/sys", "/dev"))
-
-    def _catch_up(self) -> None:
-        folders = []
-        with suppress(OSError):
-            while events := os.read(self._inotify, 1 << 16):
-                offset = 0
-                while offset < len(events):
-                    watch, mask, _, size = struct.unpack_from("iIII", events, offset)
-                    name = os.fsdecode(events[offset + 16 : offset + 16 + size].rstrip(b"\0"))
-                    offset += 16 + size
-                    path = f"{self._watches.get(watch)}/{name}"
-                    if mask & linux.IN_Q_OVERFLOW:
-                        folders += self._roots
-                    elif mask & linux.IN_IGNORED:
-                        self._watches.pop(watch, None)
-                    elif mask & linux.IN_ISDIR and self._enters(name, path):
-                        folders.append(path)
-                    if self._wanted(name):
-                        self._found.add(path)
-        self._walk(folders)
+        self._search.close()
 
     def _matches(self, pattern: str) -> list[str]:
         folder, is_one_level = self._shallow[pattern]
@@ -122,7 +71,7 @@ class Survey:
         except OSError:
             return []
         if not is_one_level or self._listings.get(pattern, (0,))[0] != changed:
-            is_settled = time.time_ns() - changed > _CLOCK_TICK
+            is_settled = time.time_ns() - changed > CLOCK_TICK
             self._listings[pattern] = changed * is_settled, glob.glob(pattern, include_hidden=True)
         return self._listings[pattern][1]
 
@@ -134,7 +83,7 @@ class Survey:
             stamp = cache.stamp(above)
             self._existing = [path for path in self._named if os.path.lexists(path)]
             # A change within the file system's clock tick would leave the stamp as it is.
-            is_settled = all(started - each[-1] > _CLOCK_TICK for each in stamp if isinstance(each[-1], int))
+            is_settled = all(started - each[-1] > CLOCK_TICK for each in stamp if isinstance(each[-1], int))
             self._parents, self._parents_stamp = list(above), stamp if is_settled else None
         return self._existing
 
@@ -154,7 +103,10 @@ class Survey:
 
     def guards(self) -> list[Guard]:
         """Sorted, so that a folder comes before what is in it."""
-        self._catch_up()
+        self._search.catch_up()
+        has_git_changed = self._has_git_changed()
+        if has_git_changed:  # whether a .env file is hidden depends on that
+            self._known, self._repositories, self._entries = {}, {}, {}
         sockets = self._host_sockets() if self._masks_sockets else []
         shallow = [match for pattern in self._shallow for match in self._matches(pattern)]
         known = {}
@@ -172,11 +124,39 @@ class Survey:
                 continue
             with suppress(OSError):
                 known[key] = self._guards_of(path, status, key[2], path in sockets)
-        if known != self._known:
+        if has_git_changed or known != self._known:
             guards = sorted({guard for each in known.values() for guard in each})
             hidden = tuple(guard.path + "/" for guard in guards if guard.kind == "hidden" and guard.is_directory)
             self._known, self._guards = known, [guard for guard in guards if not guard.path.startswith(hidden)]
+            self._sort_by_repository()
         return self._guards
+
+    def _has_git_changed(self) -> bool:
+        seen, self._repositories_seen = self._repositories_seen, self._search.repositories
+        hidden = self._places.hidden
+        return seen != self._repositories_seen or any(r.entries(hidden) != old for r, old in self._entries.items())
+
+    def _repository_of(self, path: str) -> Repository:
+        folder = os.path.dirname(path)
+        if folder not in self._repositories:
+            repository = self._repositories[folder] = Repository.around(folder, self._places.project)
+            self._entries.setdefault(repository, repository.entries(self._places.hidden))
+        return self._repositories[folder]
+
+    def _sort_by_repository(self) -> None:
+        hidden_files: dict[Repository, list[str]] = {}
+        for guard in self._guards:
+            is_writable = any(is_within(guard.path, place) for place in self._confinement.writable)
+            if guard.kind == "hidden" and (is_writable or is_within(guard.path, self._places.project)):
+                hidden_files.setdefault(self._repository_of(guard.path), []).append(guard.path)
+        listed = {
+            path
+            for repository in hidden_files
+            for name in self._entries[repository]
+            for path in ancestors(os.path.join(repository.root, name))
+        }
+        self.hidden_files = hidden_files
+        self.tracked = {path for paths in hidden_files.values() for path in paths if path in listed}
 
     def _guards_of(self, spelt: str, status: os.stat_result, stamp: int, is_socket: bool) -> list[Guard]:
         places, confinement = self._places, self._confinement
@@ -184,6 +164,8 @@ class Survey:
         is_directory = stat.S_ISDIR(status.st_mode)
         is_writable = any(is_within(path, place) for place in confinement.writable)
         identity = hash((status.st_ino, 0 if is_directory else stamp))
+        if is_within(path, places.project) and places.hidden.groups(path):
+            self._repository_of(path)  # so that a change of its index is noticed from now on
         # What an agent's link leads to is hidden only if it is hidden under its own name.
         group = places.hiding(path) or (places.hiding(spelt) if spelt not in self._found else None)
         if group or (is_socket and stat.S_ISSOCK(status.st_mode)):

@@ -24,7 +24,9 @@ class Unconfined:
     ) -> Wrapping:
         return Wrapping(program)
 
-    def tighten(self, inside: int, confinement: Confinement, guards: Sequence[Guard]) -> bool:
+    def tighten(
+        self, inside: int, confinement: Confinement, guards: Sequence[Guard], uncovered: Sequence[str] = ()
+    ) -> bool:
         return True
 
     def explain(self, stderr: str) -> SandboxError:

@@ -63,7 +63,7 @@ class Command:
         self.watch: Watch = job.watch
         self.refresh = refresh
         environ = request.environ
-        self.environment = self.watch.setup.environment(environ) | request.variables
+        self.environment = self.watch.setup.environment(environ, request.variables)
         with suppress(OSError):  # bash keeps the spelling of a directory that was reached through a link
             if "PWD" in environ and os.path.samefile(environ["PWD"], request.cwd):
                 self.environment["PWD"] = environ["PWD"]
@@ -252,6 +252,7 @@ class Command:
                 if not text:
                     return
                 self.refresh()
+                self.watch.setup.environment(self.request.environ, self.request.variables)  # renews git's files
                 self.watch.cwd = cwd
                 status, state = self._admit(wrappers.unwrapped(text), msgspec.structs.replace(state, cwds=(cwd,)), cwd)
                 self.job.meter.restart()

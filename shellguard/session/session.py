@@ -173,5 +173,6 @@ class Session:
             "gate": bool(setup and setup.sandbox.has_gate),
             "capture": bool(setup and setup.gateway and not setup.gateway.capture_failure),
             "capture_failure": setup and setup.gateway and setup.gateway.capture_failure,
+            "warnings": [*setup.warnings, *setup.gaps(), *setup.git_gaps()] if setup else [],
             "pending": self.approvals.pending(),
         }

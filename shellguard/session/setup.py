@@ -6,6 +6,8 @@ import copy
 import os
 from collections.abc import Mapping, Sequence
 
+from msgspec.structs import replace
+
 from shellguard import locations
 from shellguard.analysis.files import RealFiles, is_within
 from shellguard.network.gateway import Gateway, Rules
@@ -16,9 +18,10 @@ from shellguard.policy.judge import Backstop, Judge
 from shellguard.policy.machine import places_of
 from shellguard.policy.places import Places
 from shellguard.policy.sources import Request, are_unchanged
-from shellguard.sandbox.plan import INSIDE
+from shellguard.sandbox.plan import INSIDE, Guard
 from shellguard.sandbox.running import Sandbox
 from shellguard.sandbox.survey import Survey
+from shellguard.session.git_ignore import GitIgnore
 from shellguard.session.shim import real_bash
 
 
@@ -39,7 +42,9 @@ class Setup:
         self.bash = real_bash(environ, request.project)
         self.rules = Rules(self.places, environ)
         self.notices = list(self.policy.notices)  # said once
-        self.warning = ""  # said with every command
+        self.warnings: list[str] = []  # said with every command
+        self.sees_reads = False  # whether the gate is told of them
+        self.git_ignore = GitIgnore(self.places, self.shared_path)
         self.variables: dict[str, str] = {}
         self.names: dict[int, str] = {}
         self.mounted: list[str] = []
@@ -52,6 +57,35 @@ class Setup:
         return (
             self.sandbox.is_current() and identities_of(self.mounted) == self.identities and are_unchanged(self.sources)
         )
+
+    def needs_reads(self) -> bool:
+        """Whether mounts alone would leave a hidden file readable, or let git record its mask."""
+        return bool(self.survey.shortfall or self.survey.tracked)
+
+    def guards(self) -> list[Guard]:
+        """What the running sandbox should have. With no gate, only an error keeps git from recording a mask."""
+        guards, tracked = self.survey.guards(), self.survey.tracked
+        if tracked and self._has_only_mounts:
+            return [replace(guard, is_unreadable=True) if guard.path in tracked else guard for guard in guards]
+        return guards
+
+    def gaps(self) -> list[str]:
+        """What the policy asks for, and this sandbox cannot do."""
+        if not (self.survey.shortfall and self._has_only_mounts):
+            return []
+        return [f"some hidden files may be READABLE: {self.survey.shortfall}, and there is no gate here."]
+
+    def git_gaps(self) -> list[str]:
+        if not (self.survey.tracked and self._has_only_mounts):
+            return []
+        return [
+            f"git tracks the hidden {min(self.survey.tracked)}, and there is no gate here, so `git add -A` may "
+            "fail on it. The user can mend that with `git update-index --skip-worktree`."
+        ]
+
+    @property
+    def _has_only_mounts(self) -> bool:
+        return self.sandbox.backend.has_mounts and not self.sandbox.has_gate
 
     def judge(self, *, has_gate: bool, at_gate: bool = False) -> Judge:
         """A judge that sees files as commands do."""
@@ -81,12 +115,16 @@ class Setup:
         shared = self.sandbox.confinement.shared
         return f"{shared}/{name}", f"{INSIDE if self.sandbox.backend.has_mounts else shared}/{name}"
 
-    def environment(self, environ: Mapping[str, str]) -> dict[str, str]:
+    def environment(self, environ: Mapping[str, str], variables: Mapping[str, str]) -> dict[str, str]:
+        """A command's, from its caller's and from `--env`."""
         given, cleaned = self._last_cleaned
         if given is not environ:
             cleaned = self._clean(environ)
             self._last_cleaned = environ, cleaned
-        return cleaned | self.variables | self.policy.env.set
+        environment = {**cleaned, **self.variables, **self.policy.env.set, **variables}
+        if self.sandbox.backend.name != "none":
+            environment |= self.git_ignore.variables(self.survey.hidden_files, environment)
+        return environment
 
     def _clean(self, environ: Mapping[str, str]) -> dict[str, str]:
         cleaned = clean_environment(environ, self.policy)

@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 import subprocess
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 
-from shellguard.analysis.files import is_within
 from shellguard.analysis.report import absolute
 from shellguard.audit.denials import follow_denials
 from shellguard.audit.trail import Trail
@@ -14,8 +14,7 @@ from shellguard.gate.filters import filters
 from shellguard.locations import at_home
 from shellguard.network.gateway import Caller, Gateway
 from shellguard.policy.authorship import Authorship
-from shellguard.policy.machine import users_git_ignore
-from shellguard.policy.places import SCRATCH
+from shellguard.policy.places import DOTENV, SCRATCH
 from shellguard.policy.sources import Request
 from shellguard.sandbox import backends
 from shellguard.sandbox.plan import Backend, Confinement, Guard, SandboxError, UnavailableError
@@ -27,6 +26,16 @@ from shellguard.session import folders
 from shellguard.session.setup import Setup, identities_of
 
 _MAX_SETUPS = 4
+
+
+def _sees_enough(setup: Setup) -> bool:
+    return setup.sees_reads or not setup.needs_reads()
+
+
+def _note_untracked(setup: Setup, guards: Sequence[Guard]) -> None:
+    for guard in guards:
+        if guard.kind == "hidden" and any(group.id == DOTENV for group in setup.places.hidden.groups(guard.path)):
+            setup.places.suspect(guard.path)
 
 
 class Setups:
@@ -48,9 +57,8 @@ class Setups:
 
     def unchanged_latest(self) -> Setup | None:
         setup = self.latest
-        if setup is None or not setup.is_current() or not setup.sandbox.guards.issuperset(setup.survey.guards()):
-            return None
-        return setup
+        is_unchanged = setup and setup.is_current() and setup.sandbox.guards == set(setup.guards())
+        return setup if setup and is_unchanged and _sees_enough(setup) else None
 
     def get(self, request: Request, environ: Mapping[str, str], checked: Setup | None) -> tuple[Setup, list[str]]:
         """The setup for a command, and what its caller should be told. Raises PolicyError and SandboxError.
@@ -59,7 +67,9 @@ class Setups:
         """
         key = repr(request)
         setup = self._setups.get(key)
-        if setup is None or not (setup is checked or (setup.is_current() and self._tighten(setup))):
+        if setup is None or not (
+            setup is checked or (setup.is_current() and self._tighten(setup) and _sees_enough(setup))
+        ):
             previous, setup = setup, Setup(request, environ, self.authorship)
             self._start(setup, previous)
             if previous:
@@ -70,16 +80,18 @@ class Setups:
         self.latest = setup
         notices, setup.notices = setup.notices, []
         warnings = setup.gateway.update(setup.rules) if setup.gateway else []
-        return setup, [*notices, *warnings, *filter(None, [setup.warning])]
+        return setup, [*notices, *warnings, *setup.warnings, *setup.gaps()]
 
     def _tighten(self, setup: Setup) -> bool:
         """Guard the files that have appeared or been replaced. False if that takes a new sandbox."""
         sandbox = setup.sandbox
-        guards = setup.survey.guards()
-        fresh = [guard for guard in guards if guard not in sandbox.guards]
-        if not fresh:
+        guards = setup.guards()
+        if sandbox.guards == set(guards):
             return True
-        if not sandbox.backend.tighten(sandbox.pid, sandbox.confinement, fresh):
+        fresh = [guard for guard in guards if guard not in sandbox.guards]
+        gone = [guard.path for guard in sandbox.guards.difference(guards) if guard.kind == "hidden"]
+        uncovered = [path for path in gone if os.path.isfile(path) and not setup.places.hiding(path)]
+        if not sandbox.backend.tighten(sandbox.pid, sandbox.confinement, fresh, uncovered):
             return False
         for other in self._sandboxes:  # what still runs in an older sandbox gets them too
             if (
@@ -91,7 +103,7 @@ class Setups:
                     other.pid, other.confinement, [guard for guard in fresh if guard.kind != "pinned"]
                 )
         sandbox.guards = set(guards)
-        self._ignore_in_git(setup, guards)
+        _note_untracked(setup, fresh)
         return True
 
     def _candidates(self, setup: Setup) -> Iterator[Backend]:
@@ -114,7 +126,7 @@ class Setups:
                 continue
             if backend.name == "none" and not (failures and policy.sandbox.unavailable == "silent"):
                 key = "sandbox.unavailable" if failures else "sandbox.backend"
-                setup.warning = (
+                setup.warnings.append(
                     f"running without a sandbox, by {key} ({policy.origin(key)}). {' '.join(failures)}".strip()
                 )
             return
@@ -145,14 +157,17 @@ class Setups:
         setup.identities = identities_of(setup.mounted)
         is_confined = backend.name != "none"
         is_closed = confinement.network != "open" and is_confined
-        programs = filters(
-            sees_reads=policy.audit.files == "all" or not backend.has_mounts,
-            only_tcp=is_closed and not backend.has_network_namespace,
-        )
-        wanted = (programs.static, programs.gate) if is_confined else (b"", b"")
-        setup.names = programs.names
         setup.survey = Survey(places, confinement, masks_sockets=backend.has_mounts)
         try:
+            _note_untracked(setup, setup.survey.guards() if is_confined else [])
+            setup.sees_reads = policy.audit.files == "all" or not backend.has_mounts or setup.needs_reads()
+            programs = filters(
+                has_mounts=backend.has_mounts,
+                sees_reads=setup.sees_reads,
+                only_tcp=is_closed and not backend.has_network_namespace,
+            )
+            wanted = (programs.static, programs.gate) if is_confined else (b"", b"")
+            setup.names = programs.names
             old = (
                 previous.sandbox
                 if previous and previous.identities == setup.identities and previous.sandbox.is_current()
@@ -176,7 +191,6 @@ class Setups:
             setup.variables["TMPDIR"] = self._agents_temporary
         if setup.gateway and confinement.network == "filtered":
             setup.variables |= setup.gateway.variables()
-        self._ignore_in_git(setup, sorted(setup.sandbox.guards))
 
     def _temporary(self, backend: Backend, kind: str) -> str:
         if kind == "host":
@@ -193,8 +207,10 @@ class Setups:
     def _launch(
         self, backend: Backend, setup: Setup, confinement: Confinement, programs: tuple[bytes, bytes], is_closed: bool
     ) -> None:
-        with open(confinement.shared + "/empty", "a"):
-            guards = setup.survey.guards()
+        for name, mode in (("empty", 0o600), ("unreadable", 0)):  # the masks
+            with suppress(FileExistsError):
+                os.close(os.open(f"{confinement.shared}/{name}", os.O_CREAT | os.O_EXCL, mode))
+        guards = setup.survey.guards()
         anchor, gateway = self._anchors.get((backend.name, is_closed), (None, None))
         if anchor and not anchor.is_alive():
             anchor = None
@@ -206,48 +222,24 @@ class Setups:
             backend.proxy_port = gateway.proxy_port
         setup.sandbox = sandbox = backends.start(backend, confinement, guards, programs, anchor.pid if anchor else None)
         self._sandboxes.append(sandbox)
+        if backend.name == "landlock" or setup.needs_reads():
+            sandbox.slot().close()  # that tells whether there is a gate
         if not self._tighten(setup):
             sandbox.close()
             raise SandboxError(
                 f"cannot guard all {len(guards)} hidden and protected files. Name their folders instead."
             )
-        if backend.name == "landlock":
-            sandbox.slot().close()
-            if not sandbox.has_gate or not programs[0]:
-                sandbox.close()
-                raise UnavailableError(
-                    "Landlock needs the gate to guard the project's own files, and there is no seccomp listener here."
-                )
+        if backend.name == "landlock" and not (sandbox.has_gate and programs[0]):
+            sandbox.close()
+            raise UnavailableError(
+                "Landlock needs the gate to guard the project's own files, and there is no seccomp listener here."
+            )
         if backend.name == "seatbelt" and self._denials is None:
             self._denials = follow_denials(log_tag(), self._trail)
         if anchor is None:
             if is_closed and backend.has_network_namespace:
                 gateway = Gateway(setup.rules, self._trail, self._caller_of, sandbox.socket, sandbox.pid)
             self._anchors[backend.name, is_closed] = sandbox, gateway
-
-    @staticmethod
-    def _ignore_in_git(setup: Setup, guards: Sequence[Guard]) -> None:
-        """A hidden file looks empty. Git must not commit it like that."""
-        project = setup.places.project
-        hidden = [
-            guard.path[len(project) :] for guard in guards if guard.kind == "hidden" and is_within(guard.path, project)
-        ]
-        if not hidden or setup.sandbox.backend.name == "none":
-            return
-        for path in hidden:
-            if "/.env" in path:
-                setup.places.suspect(project + path)
-        outside, inside = setup.shared_path(f"git-ignore-{id(setup):x}")
-        with open(outside, "w", errors="surrogateescape") as file:
-            file.write(users_git_ignore(setup.environ) + "\n")
-            file.writelines(
-                "".join("\\" + c if c in "*?[\\ " else c for c in path) + "\n" for path in hidden if "\n" not in path
-            )
-        setup.variables |= {
-            "GIT_CONFIG_COUNT": "1",
-            "GIT_CONFIG_KEY_0": "core.excludesFile",
-            "GIT_CONFIG_VALUE_0": inside,
-        }
 
     def _prune(self) -> None:
         while len(self._setups) > _MAX_SETUPS:

@@ -56,10 +56,21 @@ class Watch:
     def has_mounts(self) -> bool:
         return self.setup.sandbox.backend.has_mounts
 
+    @property
+    def may_lack_masks(self) -> bool:
+        return not self.has_mounts or bool(self.setup.survey.shortfall)
+
+    def hides(self, path: str) -> bool:
+        if not self.has_mounts:
+            return True
+        return self.may_lack_masks and not any(g.path == path and g.kind == "hidden" for g in self.setup.sandbox.guards)
+
     def follow(self, setup: Setup) -> None:
         """Go by an edited policy from now on. A shell that is open cannot move into another sandbox."""
         if setup.sandbox is not self.setup.sandbox:
-            raise SandboxError("the policy now asks for another sandbox, so this shell must end. Start a new one.")
+            raise SandboxError(
+                "the policy or the hidden files now need another sandbox, so this shell must end. Start a new one."
+            )
         self.setup, self.judge = setup, setup.judge(has_gate=True, at_gate=True)
 
     def record(self, event: str, **fields: Any) -> None:
@@ -83,18 +94,21 @@ class Watch:
         if self.setup.policy.limits.file_size:
             self.written = [*self.written, *(path for _, _, path in events if isinstance(path, str))][-64:]
         if warning := self._trail.warning():
-            self.note(f"shellguard: warning: {warning}\n")
+            self.warn(warning)
 
     def note(self, text: str) -> None:
         if text not in self._said and len(self._said) < _MAX_NOTES:
             self._said.add(text)
             self.channel.send("note", text)
 
+    def warn(self, text: str) -> None:
+        self.note(f"shellguard: warning: {display.plain(text)}\n")
+
     def refuse(self, subject: str, ruling: Ruling, rows: list[tuple[str, str]]) -> None:
         self.note(display.refusal(subject, ruling, rows))
 
     def blocked(self, action: str, path: str, ruling: Ruling) -> None:
-        if not path.startswith(_DONE_WITHOUT):
+        if not path.startswith(_DONE_WITHOUT) and "__pycache__" not in path.split("/"):  # and so does Python
             self.last_blocked = action, path, ruling
 
     def begin(self, verdict: Verdict) -> None:
@@ -108,6 +122,8 @@ class Watch:
             is_exact = bool(argv) and len(argv) == len(command.argv) and not any(map(has_glob, argv))
             subject = spell([os.path.basename(argv[0]), *argv[1:]]) if is_exact else None
             self._foreseen.add(subject or "")
+            for gap in self.setup.git_gaps() if argv[:1] == ["git"] else ():
+                self.warn(gap)
             if command.verdict == "ask":
                 self._decided[command.rule, subject] = True
 
