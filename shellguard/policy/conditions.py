@@ -3,9 +3,10 @@
 import re
 from collections.abc import Callable, Iterable
 
-from shellguard.analysis.files import is_within
+from shellguard.analysis.files import is_within, normalize
 from shellguard.analysis.report import Invocation, absolute
 from shellguard.analysis.values import UNKNOWN, Glob
+from shellguard.policy import refs
 from shellguard.policy.deletes import Target, targets
 from shellguard.policy.places import SYSTEM_PATHS, Places
 
@@ -89,18 +90,30 @@ def _picks_a_side(invocation: Invocation, places: Places) -> bool:
     return not is_broad
 
 
+def _is_pathspec(name: str, directory: str, places: Places) -> bool:
+    """Whether `git checkout NAME` takes the name for files. A ref of that name comes first."""
+    if isinstance(name, Glob) or re.search(r"^(?:\.\.?(?:/|$)|\.\w|[:/])|/$|[*?[\\]", name):
+        return True
+    is_remote_branch = name.startswith(_BRANCH_PREFIXES) and refs.is_well_formed(name)
+    has_extension = re.search(r"\w\.(?!x$)[a-z]{1,5}$", name) is not None
+    # git resolves `..` as text, so the folder before it need not exist.
+    exists = places.files.exists(normalize(f"{directory}/{name}"))
+    return (exists or (has_extension and not is_remote_branch)) and not refs.is_ref(name, directory, places.files)
+
+
 def _checks_out_paths(invocation: Invocation, places: Places) -> bool | None:
     reading = invocation.reading
     operands = reading.operands
-    if reading.has("-b -B --orphan -d -p") or not operands or _picks_a_side(invocation, places):
+    if reading.has("-b -B --orphan -d -p"):
+        return False
+    if reading.has("--pathspec-from-file"):
+        return _real_repository(invocation, places)
+    if not operands or _picks_a_side(invocation, places):
         return False
     names_paths = len(operands) > (1 if reading.double_dash is None else reading.double_dash)
     if not names_paths and reading.double_dash is None:
-        looks_like_path = re.search(r"^(?:\.\.?(?:/|$)|\.\w|[:/])|/$|\*|\w\.(?!x$)[a-z]{1,5}$", operands[0])
-        exists = (places.files.exists(f"{path}/{operands[0]}") for path in _git_directories(invocation, places))
-        is_branch = any(places.files.exists(f"{git}/refs/heads/{operands[0]}") for git in places.git_dirs)
-        is_branch |= operands[0].startswith(_BRANCH_PREFIXES)
-        names_paths = not is_branch and (bool(looks_like_path) or isinstance(operands[0], Glob) or any(exists))
+        directories = _git_directories(invocation, places)
+        names_paths = any(_is_pathspec(operands[0], directory, places) for directory in directories)
     return _real_repository(invocation, places) if names_paths else False
 
 
