@@ -90,12 +90,30 @@ class Reading(Struct):
         """Given, and not turned off again by `=false` or by its `--no-` form."""
         if option not in self.flags or not {"false", "none", "0"}.isdisjoint(self.flags[option]):
             return False
-        known = self.grammar.options if self.grammar else {}
         negated = ("--" + flag[5:] for flag in self.flags if flag.startswith("--no-"))
-        return all(known.get(name, (name,))[0] != option for name in negated)
+        return all(self.first_name(name) != option for name in negated)
+
+    def first_name(self, spelling: str) -> str:
+        """The name under which `flags` holds an option of the innermost subcommand."""
+        return self.grammar.options.get(spelling, (spelling,))[0] if self.grammar else spelling
 
     def values(self, options: str) -> list[str]:
         return [value for option in options.split() for value in self.flags.get(option, ())]
+
+
+class NextWord(Struct, frozen=True):
+    """What a program would make of one more word."""
+
+    is_value: bool  # of the option before it
+    takes_options: bool
+    options: dict[str, bool]  # each spelling, and whether it takes a value
+    has_clusters: bool  # `-ab` is `-a -b`
+    subcommands: list[str] | None  # with their aliases. None if it would be an operand
+    operands_before: int
+    grammar: Grammar | None
+
+    def rewrites(self, operand: str) -> bool:
+        return self.grammar is not None and any(re.fullmatch(pattern, operand) for pattern in self.grammar.rewrite)
 
 
 def _compile(name: str, source: dict[str, Any]) -> dict[str, Any]:
@@ -143,17 +161,32 @@ def grammar_of(program: str) -> Grammar | None:
     return msgspec.msgpack.decode(packed, type=Grammar) if packed else None
 
 
+def program_names(version: str) -> list[str]:
+    """Each name that has a grammar. One that may end in a version, like `pip3`, comes with and without it."""
+    return list(dict.fromkeys(name.replace("*", ending) for name in _programs() for ending in ("", version)))
+
+
 def read(argv: Sequence[str]) -> Reading:
     """Sort `argv` into program, subcommands, flags and operands. The program is UNKNOWN if its name is."""
     if not argv:
         return Reading("")
+    return _reader_after(argv).reading
+
+
+def next_word(argv: Sequence[str]) -> NextWord:
+    return _reader_after(argv).next_word()
+
+
+def _reader_after(argv: Sequence[str]) -> "_Reader":
     name = argv[0].rpartition("/")[2].removesuffix(".exe")  # Git Bash and WSL run Windows's programs
     if not is_known(name) or (isinstance(argv[0], Several) and re.search(r"[*?[]", name)):
         name = UNKNOWN
     if "/git-core/git-" in argv[0] and not name.startswith(("git-remote-", "git-upload-", "git-receive-")):
         name, argv = "git", ["git", name.removeprefix("git-"), *argv[1:]]
     grammar = grammar_of(name) if len(name) < 256 else None
-    return _Reader(Reading(grammar.name if grammar else name, grammar)).read(argv[1:])
+    reader = _Reader(Reading(grammar.name if grammar else name, grammar))
+    reader.read(argv[1:])
+    return reader
 
 
 class _Reader:
@@ -163,8 +196,9 @@ class _Reader:
         self.commands = reading.grammar.commands if reading.grammar else None
         self.pending: list[str] = []
         self.ended = False
+        self.lacks_value = False
 
-    def read(self, words: Sequence[str]) -> Reading:
+    def read(self, words: Sequence[str]) -> None:
         reading = self.reading
         self.pending = list(words[::-1])
         while self.pending:
@@ -178,7 +212,25 @@ class _Reader:
                 self._option(word)
         harmless = " ".join(["--help --version", *(grammar.harmless for grammar in self.chain)])
         reading.is_harmless = any(map(reading.is_on, harmless.split()))
-        return reading
+
+    def next_word(self) -> NextWord:
+        reading = self.reading
+        spellings = (spelling for grammar in self.chain for spelling in grammar.options)
+        options = {spelling: found[1] != 0 for spelling in spellings if (found := self._find(spelling))}
+        subcommands = None
+        if self.commands is not None:
+            depth = len(reading.subcommands)
+            phrases = [words for words in map(str.split, self.chain[-1].same) if words[:depth] == reading.subcommands]
+            subcommands = [*self.commands, *(word for words in phrases for word in words[depth : depth + 1])]
+        return NextWord(
+            is_value=self.lacks_value,
+            takes_options=not self.ended,
+            options=options,
+            has_clusters=not (self.chain and self.chain[-1].single_dash),
+            subcommands=subcommands,
+            operands_before=len(reading.operands),
+            grammar=reading.grammar,
+        )
 
     def _is_option(self, word: str) -> bool:
         if word.startswith("-"):
@@ -261,6 +313,8 @@ class _Reader:
         for _ in range(count - (value is not None)):
             if self.pending:
                 value = self.pending.pop()
+            else:
+                self.lacks_value = True
         self._flag(name, value)
 
     def _flag(self, name: str, value: str | None) -> None:

@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from shellguard.policy import foreign
-from shellguard.policy.compiling import compile_rule
+from shellguard.policy.compiling import Allowance, compile_rule
 from shellguard.policy.document import Node, parse_document
 from shellguard.policy.hosts import parse_host_rule
 from shellguard.policy.model import FORMAT_VERSION, PolicyError
@@ -86,16 +86,12 @@ def _permission(entry: str, decision: str) -> tuple[str, str, str]:
     if tool == "Bash":
         text = re.sub(r":\*$| \*$", "", pattern).strip()
         try:
-            compile_rule({"match": [text], "origin": "", "decision": decision}, "/")
+            compile_rule({"match": [text], "origin": "", "decision": decision}, "/", Allowance())
         except PolicyError as error:
             raise ValueError(str(error).partition("cannot match: ")[2]) from None
-        return (
-            "command",
-            decision,
-            text
-            + ("* *" if pattern.endswith(":*") else " *")
-            * (decision == "allow" and text != pattern and len(text.split()) > 2),
-        )
+        if decision == "allow" and text != pattern and len(text.split()) > 2:
+            text += "* *" if pattern.endswith(":*") else " *"
+        return "command", decision, text
     if tool == "WebFetch" and pattern.startswith("domain:"):
         parse_host_rule(pattern.removeprefix("domain:"))
         return "network", decision, pattern.removeprefix("domain:")

@@ -10,7 +10,7 @@ import msgspec
 from shellguard import locations
 from shellguard.analysis.windows import shell_path
 from shellguard.policy import foreign, trust
-from shellguard.policy.compiling import compile_rule
+from shellguard.policy.compiling import Allowance, compile_rule
 from shellguard.policy.merge import Settings, merge, tightening
 from shellguard.policy.model import Policy, PolicyError
 from shellguard.policy.reader import Given, PolicyFile, read_policy_file, suggestion
@@ -187,13 +187,14 @@ class Builder:
     def _stamped(self, file: PolicyFile, layer: int, rank: int, *, keeps_tests: bool = True) -> Settings:
         """The file's settings, with its rules compiled and each entry knowing where it is from."""
         settings = {key: given for key, given in file.settings.items() if keeps_tests or not key.startswith("tests.")}
+        allowance = Allowance()
         for key, given in settings.items():
             for item in given.value if isinstance(given.value, list) else ():
                 if isinstance(item.value, dict) and key != "sandbox.host_mounts":
                     item.value["origin"] = item.origin
                 if key in _RULE_LISTS:
                     item.value.update(decision=_RULE_LISTS[key], layer=layer, rank=rank, pack=file.pack)
-                    compile_rule(item.value, shell_path(self.request.home))
+                    compile_rule(item.value, shell_path(self.request.home), allowance)
                 elif key in ("filesystem.deny_read", "filesystem.deny_write"):
                     item.value.update(id=item.value.get("id") or key, pack=file.pack)
         return settings

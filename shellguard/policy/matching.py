@@ -4,6 +4,7 @@ import posixpath
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
+from shellguard.analysis.grammar import Reading
 from shellguard.analysis.report import Invocation, absolute
 from shellguard.analysis.values import UNKNOWN, Several, known_prefix
 from shellguard.policy.model import Pattern
@@ -14,19 +15,24 @@ def glob_matches(glob: str, word: str) -> bool:
     return fnmatchcase(word, glob) if has_glob(glob) else word == glob
 
 
-def _tidy(word: str) -> str:
+def tidy(word: str) -> str:
     return posixpath.normpath(word) if "/" in word and "://" not in word else word
 
 
 def _operand_matches(glob: str, word: str, invocation: Invocation, *, leniently: bool) -> bool:
     if leniently and UNKNOWN in word:
         return glob == "*"
-    glob = _tidy(glob)
-    if glob_matches(glob, _tidy(word)):
-        return not leniently or glob.startswith("..") or glob == "*" or not _tidy(word).startswith("../")
+    glob = tidy(glob)
+    if glob_matches(glob, tidy(word)):
+        return not leniently or glob.startswith("..") or glob == "*" or not tidy(word).startswith("../")
     if not glob.startswith("/") or word.startswith("/"):
         return False
-    return (all if leniently else any)(glob_matches(glob, _tidy(absolute(word, cwd))) for cwd in invocation.cwds)
+    return (all if leniently else any)(glob_matches(glob, tidy(absolute(word, cwd))) for cwd in invocation.cwds)
+
+
+def _flag_matches(glob: str, flag: str, reading: Reading) -> bool:
+    """A rule that leaves the subcommand open holds its options as they are spelled."""
+    return glob_matches(glob, flag) or reading.first_name(glob) == flag
 
 
 def _could_be(glob: str, words: Iterable[str]) -> bool:
@@ -64,8 +70,12 @@ def matches(pattern: Pattern, invocation: Invocation, places: Places, *, lenient
             return None if _could_be(glob, word) else False
     words = reading.subcommands[len(pattern.subcommands) :] + reading.operands
     result: bool | None = True
+    if pattern.needs_double_dash and reading.double_dash is None:
+        if not _could_be("--", words):
+            return False
+        result = None
     for name, globs in pattern.flags.items():
-        spellings = [flag for flag in reading.flags if glob_matches(name, flag)]
+        spellings = [flag for flag in reading.flags if _flag_matches(name, flag, reading)]
         values = [value for flag in spellings for value in reading.flags[flag]]
         if not spellings:
             operands = reading.operands[: reading.double_dash]
@@ -99,7 +109,9 @@ def admits(pattern: Pattern, invocation: Invocation, places: Places) -> bool:
         return True
     if any(pattern.flags.values()):  # it names the values of options, so it admits no other value either
         for name, values in reading.flags.items():
-            globs = pattern.flags.get(name, [])
+            globs = [
+                glob for flag, each in pattern.flags.items() if _flag_matches(flag, name, reading) for glob in each
+            ]
             if not all(
                 any(_operand_matches(glob, value, invocation, leniently=True) for glob in globs) for value in values
             ):

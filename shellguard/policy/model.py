@@ -17,9 +17,9 @@ class PolicyError(ShellguardError):
 
 
 class Pattern(Struct, frozen=True, omit_defaults=True):
-    """A rule's text, read by the program's grammar. Every word is a glob."""
+    """A rule's text, read by the program's grammar. Every word is a glob. A text with globs may have several."""
 
-    argv: tuple[str, ...]
+    argv: tuple[str, ...]  # the text as it is written
     program: str
     subcommands: list[str] = []
     flags: dict[str, list[str]] = {}
@@ -27,6 +27,8 @@ class Pattern(Struct, frozen=True, omit_defaults=True):
     path: str = ""  # if the rule spells one
     admits_more: bool = False  # as an exception, whether it admits further operands
     under: str = ""  # holds only for what this launcher starts
+    needs_double_dash: bool = False
+    bare_argv: tuple[str, ...] = ()  # the text without its stars, if it has any
 
 
 class Rule(Struct, frozen=True, omit_defaults=True):

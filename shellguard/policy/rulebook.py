@@ -12,7 +12,7 @@ from shellguard.analysis.grammar import read
 from shellguard.analysis.report import Invocation
 from shellguard.analysis.values import UNKNOWN
 from shellguard.policy.conditions import CONDITIONS
-from shellguard.policy.matching import admits, glob_matches, matches
+from shellguard.policy.matching import admits, glob_matches, matches, tidy
 from shellguard.policy.model import STRICTNESS, Pattern, Rule
 from shellguard.policy.places import Places, has_glob
 
@@ -46,9 +46,9 @@ class Rulebook:
         reading = invocation.reading
         for program in dict.fromkeys(("", reading.program)):
             if by_word := self._index.get(program):
-                words = ["", *reading.subcommands, *reading.operands, *reading.possible_operands, *reading.flags]
-                is_open = len(by_word) < 4 or any(UNKNOWN in word for word in words)
-                for word in by_word if is_open else dict.fromkeys([*words, *(w.strip("./") for w in words)]):
+                words = ["", *reading.subcommands, *reading.operands, *reading.possible_operands]
+                is_open = len(by_word) < 4 or any(UNKNOWN in word for word in [*words, *reading.flags])
+                for word in by_word if is_open else dict.fromkeys(map(tidy, words)):
                     yield from by_word.get(word, ())
 
     def match(self, invocation: Invocation, callers: Iterable[str] = ()) -> Matches:
@@ -92,18 +92,21 @@ class Rulebook:
             return False
         if not rule.is_trusted or rule.layer < stricter.layer or not admits(pattern, invocation, self._places):
             return False
-        if not self._applies(stricter, stricter_pattern, self._as_command(pattern)):
+        texts = [self._as_command(argv) for argv in (pattern.argv, pattern.bare_argv) if argv]
+        if not any(self._applies(stricter, stricter_pattern, text) for text in texts):
             return False
-        is_equal = stricter_pattern is not None and matches(pattern, self._as_command(stricter_pattern), self._places)
-        return not is_equal or rule.rank > stricter.rank or bool(stricter.when or stricter.contains)
+        if stricter_pattern is None or rule.rank > stricter.rank or stricter.when or stricter.contains:
+            return True
+        stricter_text = self._as_command(stricter_pattern.argv)
+        same_text = (each for each in rule.patterns if each.argv == pattern.argv)
+        return not any(matches(each, stricter_text, self._places) for each in same_text)
 
-    def _as_command(self, pattern: Pattern) -> Invocation:
-        reading = read(pattern.argv)
-        if reading.program == UNKNOWN:
-            reading.program = pattern.program
-        return Invocation(pattern.argv, reading, (self._places.project,), accesses=file_accesses(pattern.argv, reading))
+    def _as_command(self, argv: tuple[str, ...]) -> Invocation:
+        reading = read(argv)
+        return Invocation(argv, reading, (self._places.project,), accesses=file_accesses(argv, reading))
 
 
 def _anchor(pattern: Pattern | None) -> str:
-    words = [] if pattern is None else [*pattern.operands[::-1], *pattern.subcommands[::-1], *pattern.flags]
+    """A word that a command must have. No option will do, since a subcommand may know it by another name."""
+    words = [] if pattern is None else [*pattern.operands[::-1], *pattern.subcommands[::-1]]
     return next((word for word in words if not has_glob(word) and "/" not in word and not word.startswith(".")), "")
