@@ -19,7 +19,7 @@ def libraries() -> list[str]:
     """The folders on the import path that hold installed packages."""
     from importlib.util import find_spec
 
-    specs = [find_spec(name) for name in ("msgspec", "yaml", "bashlex", "h11", "dnslib", "prompt_toolkit")]
+    specs = [find_spec(name) for name in ("msgspec", "yaml", "bashlex", "h11", "dnslib", "prompt_toolkit", "regex")]
     return list(dict.fromkeys(os.path.dirname(os.path.dirname(spec.origin)) for spec in specs if spec and spec.origin))
 
 

@@ -18,7 +18,7 @@ PYTHON = os.path.realpath(sys.executable)
 ORDINARY = pwd.getpwnam("daemon") if os.getuid() == 0 else None  # None: whoever runs the tests
 SERVER = "192.0.2.10"  # an address of the namespace's own loopback device
 HOSTS = f"127.0.0.1 localhost sneaky.test\n{SERVER} allowed.test other.test denied.test sub.wild.test registry.test\n"
-_LIBRARIES = ("msgspec", "yaml", "bashlex", "h11", "dnslib", "prompt_toolkit", "wcwidth", "pyseccomp")
+_LIBRARIES = ("msgspec", "yaml", "bashlex", "h11", "dnslib", "prompt_toolkit", "wcwidth", "pyseccomp", "regex")
 _NAMESPACE = f"""
 ip link set lo up && ip addr add {SERVER}/32 dev lo && mount --bind "$1/hosts" /etc/hosts &&
 {{ [ ! -e /etc/resolv.conf ] || mount --bind "$1/resolv.conf" /etc/resolv.conf; }} && echo ready && read -r _

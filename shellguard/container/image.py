@@ -22,7 +22,7 @@ DEFAULT_BASE = "debian:stable-slim"
 SHELL = "/usr/local/lib/shellguard/bash"
 _MAX_ULIMIT = 32768
 _LABEL = "shellguard.source"
-_LIBRARIES = ("bashlex", "dnslib", "h11", "msgspec", "prompt_toolkit", "pyseccomp", "wcwidth", "yaml")
+_LIBRARIES = ("bashlex", "dnslib", "h11", "msgspec", "prompt_toolkit", "pyseccomp", "regex", "wcwidth", "yaml")
 _PROGRAMS = {
     "bash": "bash",
     "git": "git",
@@ -38,9 +38,10 @@ RUN packages="{extras}"; {wanted} [ -z "$packages" ] || {{ apt-get update && \\
 COPY lib /usr/local/lib/shellguard/lib
 COPY shellguard /usr/local/bin/shellguard
 COPY bash {shell}
-# The copied msgspec fits only the Python that it was built for.
+# The copied msgspec and regex fit only the Python that they were built for.
 RUN cd /usr/local/lib/shellguard/lib && \\
-    {{ python3 -c 'import msgspec' || {{ rm -r msgspec && python3 -m pip install --target . msgspec; }}; }} && \\
+    {{ python3 -c 'import msgspec, regex' || \\
+        {{ rm -r msgspec regex && python3 -m pip install --target . msgspec regex; }}; }} && \\
     python3 -m compileall -q . >/dev/null; chmod -R a+rX . && HOME=/tmp/build shellguard check true && rm -r /tmp/build
 ENV SHELL={shell}
 LABEL {label}={digest}

@@ -57,7 +57,7 @@ def compile_rule(rule: dict[str, Any], home: str, allowance: Allowance) -> None:
                 patterns += _patterns(
                     words, allowance, leniently=allows or source == "unless", follows_launchers=allows
                 )
-            except ValueError as error:
+            except (ValueError, RecursionError) as error:
                 raise PolicyError(f'{rule["origin"]}: the rule "{text[:100]}" cannot match: {error}') from None
         rule[target] = msgspec.to_builtins(list({repr(pattern): pattern for pattern in patterns}.values()))
 

@@ -12,6 +12,7 @@ from shellguard.analysis.report import Access, Invocation, absolute
 from shellguard.analysis.state import State
 from shellguard.analysis.values import UNKNOWN, Glob, escape_glob, is_known, sketch
 from shellguard.analysis.walker import analyze
+from shellguard.policy.budget import Budget, TooSlowError
 from shellguard.policy.deletes import locate
 from shellguard.policy.matching import glob_matches
 from shellguard.policy.model import STRICTNESS, Decision, Rule
@@ -58,7 +59,8 @@ class Judge:
         """The verdict on a command line, and the shell's state once it has run."""
         try:
             analysis, after = analyze(text, state, self.places.files)
-            judged = [(each, *self.invocation(each)) for each in analysis.invocations]
+            budget = Budget()
+            judged = [(each, *self.invocation(each, budget=budget)) for each in analysis.invocations]
         except ParseError as error:
             line = text.count("\n", 0, error.position) + 1
             column = error.position - text.rfind("\n", 0, error.position)
@@ -78,12 +80,21 @@ class Judge:
         return Verdict.of(strictest(rulings), commands, deferred=deferred), after
 
     def invocation(
-        self, invocation: Invocation, callers: Iterable[str] = (), *, is_helper: bool = False
+        self,
+        invocation: Invocation,
+        callers: Iterable[str] = (),
+        *,
+        is_helper: bool = False,
+        budget: Budget | None = None,
     ) -> tuple[Ruling, bool]:
-        """The ruling on one command, and whether part of it is left to the run."""
-        if invocation.host is not None:
-            return self._remote(invocation), False
-        found = self._rules.match(invocation, callers)
+        """The ruling on one command, and whether part of it is left to the run. A line's commands share a `budget`."""
+        budget = budget or Budget()
+        try:
+            if invocation.host is not None:
+                return self._remote(invocation, budget), False
+            found = self._rules.match(invocation, budget, callers)
+        except TooSlowError as error:
+            return error.ruling, False
         rulings = [ruling_of(rule) for rule, _ in found.standing]
         rulings += self._file_rulings(invocation)
         if invocation.reading.program == "ssh" and invocation.kind == "program":
@@ -255,13 +266,13 @@ class Judge:
     def _ssh_refusal(self, key: str, item: str | None, reason: str) -> Ruling:
         return Ruling("deny", f"ssh.{key}", self.policy.origin(f"ssh.{key}", item), reason, "Ask the user to run it.")
 
-    def _remote(self, invocation: Invocation) -> Ruling:
+    def _remote(self, invocation: Invocation, budget: Budget) -> Ruling:
         ssh = self.policy.ssh
         if not invocation.argv and not ssh.inherit_deny:
             return ALLOWED
         denied, allowed = self._remote_rules
-        inherited = self._rules.match(invocation).standing if ssh.inherit_deny else []
-        for rule, _ in [*denied.match(invocation).standing, *inherited]:
+        inherited = self._rules.match(invocation, budget).standing if ssh.inherit_deny else []
+        for rule, _ in [*denied.match(invocation, budget).standing, *inherited]:
             if rule.decision == "deny":
                 return ruling_of(rule)
         launcher = invocation.launcher
@@ -278,7 +289,7 @@ class Judge:
             or (is_git and launcher and launcher.host is None)
         ):
             return ALLOWED
-        for rule, _ in allowed.match(invocation).standing:
+        for rule, _ in allowed.match(invocation, budget).standing:
             return ruling_of(rule)
         if invocation.kind != "program" and not invocation.runs_unknown_code and invocation.argv[0] != "kill":
             return ALLOWED

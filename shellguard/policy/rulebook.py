@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
@@ -11,6 +10,8 @@ from shellguard.analysis.accesses import file_accesses
 from shellguard.analysis.grammar import read
 from shellguard.analysis.report import Invocation
 from shellguard.analysis.values import UNKNOWN
+from shellguard.policy import expressions
+from shellguard.policy.budget import Budget
 from shellguard.policy.conditions import CONDITIONS
 from shellguard.policy.matching import admits, glob_matches, matches, tidy
 from shellguard.policy.model import STRICTNESS, Pattern, Rule
@@ -51,21 +52,36 @@ class Rulebook:
                 for word in by_word if is_open else dict.fromkeys(map(tidy, words)):
                     yield from by_word.get(word, ())
 
-    def match(self, invocation: Invocation, callers: Iterable[str] = ()) -> Matches:
+    def match(self, invocation: Invocation, budget: Budget, callers: Iterable[str] = ()) -> Matches:
+        """Raises TooSlowError."""
         found = Matches()
         matched: list[Entry] = []
         for rule, pattern in self._candidates(invocation):
-            result = self._applies(rule, pattern, invocation)
+            result = self._applies(rule, pattern, invocation, budget)
             if result and not (rule.spares and any(caller in rule.spares for caller in callers)):
                 matched.append((rule, pattern))
             elif result is None and rule.decision != "allow":
                 found.possible.append(rule)
+        exceptions = [entry for entry in matched if entry[0].is_trusted and entry[0].decision != "deny"]
         found.standing = [
-            entry for entry in matched if not any(self._lifts(other, entry, invocation) for other in matched)
+            entry for entry in matched if not any(self._lifts(other, entry, invocation, budget) for other in exceptions)
         ]
         return found
 
-    def _applies(self, rule: Rule, pattern: Pattern | None, invocation: Invocation) -> bool | None:
+    def _applies(self, rule: Rule, pattern: Pattern | None, invocation: Invocation, budget: Budget) -> bool | None:
+        if rule.is_trusted:
+            result = self._matches(rule, pattern, invocation)
+        else:  # there may be any number of these, each with slow globs
+            with budget.charging(rule):
+                result = self._matches(rule, pattern, invocation)
+        if result is not False and rule.contains:
+            with budget.charging(rule) as seconds:
+                if not expressions.is_found(rule.contains, (*invocation.argv[1:], invocation.stdin.text), seconds):
+                    return False
+        return CONDITIONS[rule.when](invocation, self._places) if result and rule.when else result
+
+    def _matches(self, rule: Rule, pattern: Pattern | None, invocation: Invocation) -> bool | None:
+        """By the rule's `match` and `unless`."""
         places = self._places
         result: bool | None = True
         if pattern is not None:
@@ -79,21 +95,17 @@ class Rulebook:
                 return False
         if any(matches(exception, invocation, places) for exception in rule.exceptions):
             return False
-        if rule.contains and not any(
-            re.search(rule.contains, text) for text in (*invocation.argv[1:], invocation.stdin.text)
-        ):
-            return False
-        return CONDITIONS[rule.when](invocation, places) if result and rule.when else result
+        return result
 
-    def _lifts(self, lenient: Entry, strict: Entry, invocation: Invocation) -> bool:
+    def _lifts(self, lenient: Entry, strict: Entry, invocation: Invocation, budget: Budget) -> bool:
         """Whether `lenient` is an exception to `strict`."""
         (rule, pattern), (stricter, stricter_pattern) = lenient, strict
         if pattern is None or STRICTNESS[rule.decision] >= STRICTNESS[stricter.decision]:
             return False
-        if not rule.is_trusted or rule.layer < stricter.layer or not admits(pattern, invocation, self._places):
+        if rule.layer < stricter.layer or not admits(pattern, invocation, self._places):
             return False
         texts = [self._as_command(argv) for argv in (pattern.argv, pattern.bare_argv) if argv]
-        if not any(self._applies(stricter, stricter_pattern, text) for text in texts):
+        if not any(self._applies(stricter, stricter_pattern, text, budget) for text in texts):
             return False
         if stricter_pattern is None or rule.rank > stricter.rank or stricter.when or stricter.contains:
             return True

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from urllib.parse import urlsplit
 
+from shellguard.policy import expressions, globs
 from shellguard.policy.hosts import parse_host_rule, split_host_port
 
 _SECONDS = {"": 1, "ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
@@ -65,16 +66,14 @@ def _variable(text: str) -> str:
 def _ssh_host(text: str) -> str:
     if re.search(r"[/@\s]", text):
         raise ValueError("write only the host, such as *.example.com")
-    return text
+    return globs.check_size(text)
 
 
-def _regex(text: str) -> str:
-    try:
-        re.compile(text)
-    except re.error as error:
-        raise ValueError(str(error)) from None
-    return text
-
+_RULE_LISTS = ("command.deny", "command.ask", "command.allow", "ssh.denied_commands", "ssh.allowed_commands")
+_GLOB_LISTS = (
+    "filesystem.allow_read", "filesystem.allow_write", "filesystem.deny_read.paths", "filesystem.deny_read.unless",
+    "filesystem.deny_write.paths", "filesystem.deny_write.unless", "review.exclude", "tools.deny", "tools.ask",
+)  # fmt: skip
 
 READERS: dict[str, Callable[[str], object]] = {
     "limits.timeout": duration,
@@ -93,5 +92,6 @@ READERS: dict[str, Callable[[str], object]] = {
     "env.passthrough": _variable,
     "ssh.allowed_hosts": _ssh_host,
     "ssh.denied_hosts": _ssh_host,
-    **{f"command.{decision}.contains": _regex for decision in ("deny", "ask", "allow")},
+    **{f"{key}.contains": expressions.check for key in _RULE_LISTS},
+    **dict.fromkeys(_GLOB_LISTS, globs.check_size),
 }
