@@ -33,7 +33,7 @@ def test_nested_repeats_give_the_right_answer_on_a_message(machine, ending, expe
 @pytest.mark.parametrize(
     "expression",
     [r"(?<!no-)verify(?=\b)", r"(\w+) \1", r"(?i)wip", r"\${id}", r"a{d}", r"a{", r"a{}", r"^a{2}$", r"^a{,2}$",
-     r"(?P<q>['x])a(?P=q)", r"\N{BULLET}", r"[{]id", r"\\{id}", r"(?x) w i p  # comment", r"(?>a+)b", r"\Aa\Z"],
+     r"(?P<q>['x])a(?P=q)", r"\N{BULLET}", r"[{]id", r"[a[::]", r"\\{id}", r"(?x) w i p  # comment", r"(?>a+)b", r"\Aa\Z"],
 )  # fmt: skip
 def test_an_expression_means_what_it_does_to_python(expression):
     texts = [

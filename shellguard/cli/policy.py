@@ -16,10 +16,10 @@ from shellguard.cli import common
 from shellguard.cli.common import paint
 from shellguard.display import plain
 from shellguard.errors import ShellguardError
-from shellguard.policy import importing, loading, trust
+from shellguard.policy import fence, importing, loading, trust
 from shellguard.policy.hosts import normalize_host
 from shellguard.policy.layers import Builder, bundled, project_policy
-from shellguard.policy.model import FORMAT_VERSION, PathGroup, Policy, Rule
+from shellguard.policy.model import FORMAT_VERSION, PathGroup, Policy, PolicyError, Rule
 from shellguard.policy.reader import as_written, keys
 from shellguard.policy.schema import json_schema
 from shellguard.policy.sources import read_file
@@ -154,6 +154,8 @@ def _show(options: Namespace) -> None:
 
 def _list(options: Namespace) -> None:
     for name, path in bundled("templates").items():
+        if name.startswith(fence.DEFAULTS):
+            continue  # these are for Fence's files
         with open(path, encoding="utf-8") as file:
             print(f"{name:<10}{file.readline().removeprefix('# ').strip()}")
 
@@ -205,5 +207,8 @@ def _import(options: Namespace) -> None:
     if content is None:
         raise ShellguardError(f"{options.file}: no such file")
     converted, left_out = importing.convert(content, options.file)
+    with suppress(PolicyError):  # not every file that can be converted is a policy as it stands
+        builder = Builder(loading.request_for(os.environ, os.getcwd(), policy=os.path.abspath(options.file)))
+        left_out += fence.outranked_allows(builder.build().command, builder.fence_files)
     common.warn_of(left_out)
     print(yaml.safe_dump(converted, sort_keys=False, allow_unicode=True), end="")

@@ -13,8 +13,8 @@ if TYPE_CHECKING:
     import regex
 
 _MAX_SIZE = 50_000
-# `regex` reads `{id}` as a request for fuzzy matching. To `re`, a brace that starts no count is itself.
-_ESCAPE_OR_PLAIN_BRACE = re.compile(r"(?s)(\\N\{|\\.)|\{(?!(?:[0-9]+|[0-9]*,[0-9]*)\})")
+# To `regex`, `{id}` asks for fuzzy matching and `[:` starts a POSIX class. To `re`, they are plain characters.
+_ESCAPE_OR_PLAIN = re.compile(r"(?s)(\\N\{|\\.)|\{(?!(?:[0-9]+|[0-9]*,[0-9]*)\})|(?<=\[):")
 
 
 def check(expression: str) -> str:
@@ -46,7 +46,7 @@ def _size(node: Any, parser: Any) -> int:
 def _compiled(expression: str) -> regex.Pattern[str]:
     import regex
 
-    escaped = _ESCAPE_OR_PLAIN_BRACE.sub(lambda match: match[1] or r"\{", expression)
+    escaped = _ESCAPE_OR_PLAIN.sub(lambda match: match[1] or "\\" + match[0], expression)
     return regex.compile(escaped, regex.VERSION0, cache_pattern=False)
 
 

@@ -13,15 +13,16 @@ IGNORED = {
     "force_new_session": "every command gets a session of its own",
     "credentials": "credentials are never injected; name a variable in env.passthrough to let it in",
     "devices": "the sandbox always has a minimal /dev",
-    "macos": "Mach services cannot be configured",
+    "macos": "Mach services and the GPU cannot be configured",
     "network.allow_all_unix_sockets": "name each socket in network.allow_unix_sockets",
     "network.http_proxy_port": "the proxy's port is fixed",
     "network.socks_proxy_port": "the proxy's port is fixed",
     "filesystem.wsl_interop": "Windows programs are not treated specially",
     "filesystem.strict_deny_read": "it counts as default_deny_read, so system paths stay readable",
     "command.runtime_exec_policy": "the gate always reads a program's arguments",
+    "command.allow_blocking_critical": "the gate tells programs that share a file apart",
     "command.accept_shared_binary_cannot_runtime_deny": "the gate tells programs that share a file apart",
 }
 
-# Their templates, and the nearest of ours.
+# Their templates, and the nearest of ours, for a file that is not Fence's.
 TEMPLATES = {"code-strict": "strict", "code-relaxed": "code", "git-readonly": "readonly", "local-dev-server": "code"}

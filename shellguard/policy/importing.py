@@ -1,14 +1,21 @@
 """Converts another tool's settings to a policy: Greywall's, Fence's, or Claude Code's permissions."""
 
+import os
 import re
 from typing import Any
 
+from msgspec.structs import replace
+
+from shellguard import locations
 from shellguard.policy import foreign
 from shellguard.policy.compiling import Allowance, compile_rule
 from shellguard.policy.document import Node, parse_document
 from shellguard.policy.hosts import parse_host_rule
+from shellguard.policy.layers import MAX_CHAIN, parent_path
+from shellguard.policy.merge import extend
 from shellguard.policy.model import FORMAT_VERSION, PolicyError
-from shellguard.policy.reader import ITEMS, read_policy_file
+from shellguard.policy.reader import ITEMS, Given, PolicyFile, read_policy_file
+from shellguard.policy.sources import read_file
 
 _FILE_LISTS = {
     ("Read", "deny"): "deny_read", ("Read", "allow"): "allow_read", ("Edit", "deny"): "deny_write",
@@ -30,7 +37,7 @@ def convert(content: bytes, name: str) -> tuple[dict[str, Any], list[str]]:
     root = parse_document(content, name)
     if isinstance(root.value, dict) and "permissions" in root.value:
         return _from_claude(root.value, name)
-    file = read_policy_file(content, name)
+    file = _with_fence_parents(read_policy_file(content, name))
     policy: dict[str, Any] = {"version": FORMAT_VERSION}
     if file.extends:
         policy["extends"] = [foreign.TEMPLATES.get(parent.value, parent.value) for parent in file.extends]
@@ -40,6 +47,29 @@ def convert(content: bytes, name: str) -> tuple[dict[str, Any], list[str]]:
             value = [simplest(item.value) for item in given.value] if isinstance(given.value, list) else given.value
             policy.setdefault(section, {})[field] = value
     return policy, file.notices
+
+
+def _with_fence_parents(file: PolicyFile, depth: int = 0) -> PolicyFile:
+    """A Fence file with the one that it extends written into it. Under a file of ours, that one might not be known."""
+    if not file.is_fence or len(file.extends) != 1:
+        return file
+    (named,) = file.extends
+    path = parent_path(named.value, file.name, locations.home(os.environ))
+    if path is None:
+        return file
+    if depth >= MAX_CHAIN:
+        raise PolicyError(f"{named.origin}: extends goes in a cycle, or more than {MAX_CHAIN} files deep")
+    if (content := read_file(path)) is None:
+        file.notices.append(f"{named.origin}: {path} does not exist, so it is not converted")
+        return file
+    parent = _with_fence_parents(read_policy_file(content, path, child=file), depth + 1)
+    if not parent.is_fence:
+        return replace(file, extends=[Given(os.path.abspath(path) if depth else named.value, named.origin)])
+    if (allow := file.settings.get("command.allow")) and (deny := parent.settings.get("command.deny")):
+        allowed = [rule.value for rule in allow.value]  # within one file, the denial would win
+        deny.value[:] = [rule for rule in deny.value if rule.value not in allowed]
+    settings = extend(parent.settings, file.settings, file)
+    return replace(file, extends=parent.extends, settings=settings, notices=file.notices + parent.notices)
 
 
 def _from_claude(settings: dict[str, Node], name: str) -> tuple[dict[str, Any], list[str]]:

@@ -9,14 +9,14 @@ import msgspec
 
 from shellguard import locations
 from shellguard.analysis.windows import shell_path
-from shellguard.policy import foreign, trust
+from shellguard.policy import fence, foreign, trust
 from shellguard.policy.compiling import Allowance, compile_rule
-from shellguard.policy.merge import Settings, merge, tightening
+from shellguard.policy.merge import Settings, extend, merge, tightening
 from shellguard.policy.model import Policy, PolicyError
 from shellguard.policy.reader import Given, PolicyFile, read_policy_file, suggestion
 from shellguard.policy.sources import EXTENSIONS, Request, Sources, is_file_name, read_file
 
-_MAX_CHAIN = 10
+MAX_CHAIN = 10
 _MAX_FILES = 200
 _RULE_LISTS = {
     "command.deny": "deny", "command.ask": "ask", "command.allow": "allow",
@@ -34,6 +34,14 @@ def bundled(kind: str) -> dict[str, str]:
         for name in names
         if name.startswith("pack-") == (kind == "packs")
     }
+
+
+def parent_path(parent: str, path: str, home: str) -> str | None:
+    """The file that an entry of `extends` names in the file at `path`. None for a template."""
+    if not is_file_name(parent):
+        return None
+    name = locations.at_home(parent.replace("\\", "/"), home)
+    return os.path.normpath(os.path.join(os.path.dirname(path), name))
 
 
 def project_policy(project: str) -> str | None:
@@ -54,6 +62,7 @@ class Builder:
         self.notices: list[str] = []
         self.files: list[str] = []
         self._rank = 0
+        self.fence_files: set[str] = set()
         self._own_pack: PolicyFile | None = None
 
     def find(self, stem: str) -> str | None:
@@ -70,7 +79,9 @@ class Builder:
         request = self.request
         layers: list[_Layer] = []
         untrusted: tuple[str, _Layer] | None = None
-        if request.policy and not is_file_name(request.policy):
+        if request.policy == fence.USER_FILE and (fence_file := self._fence_user_file()):
+            layers.append(self._layer(fence_file, _PROJECT))
+        elif request.policy and not is_file_name(request.policy):
             layers.append(_Layer(templates=[self._template_name(request.policy, "--policy")]))
         elif request.policy:
             layers.append(self._layer(request.policy, _PROJECT))
@@ -106,7 +117,7 @@ class Builder:
         for key in _RULE_LISTS.keys() & kept.keys():
             for given in kept[key].value:
                 given.value["is_trusted"] = False
-        ignored += ["extends"] * ("none" in layer.templates)
+        ignored += ["extends"] if "none" in layer.templates else []
         if ignored:
             self.notices.append(
                 f"{path} is not trusted, so these keys are ignored: {', '.join(ignored)}. "
@@ -116,6 +127,8 @@ class Builder:
 
     def _template_name(self, name: str, origin: str) -> str:
         known = [*bundled("templates"), "none"]
+        if name == fence.USER_FILE:  # and the user has none
+            return fence.DEFAULTS
         if name in foreign.TEMPLATES:
             self.notices.append(
                 f'{origin}: there is no template "{name}"; "{foreign.TEMPLATES[name]}" stands in for it'
@@ -153,28 +166,35 @@ class Builder:
         layer.settings = self._extended(path, number, layer, [], path)
         return layer
 
-    def _extended(self, path: str, number: int, layer: _Layer, chain: list[str], named_at: str) -> Settings:
-        spelt = " -> ".join([*chain, path])
-        if os.path.realpath(path) in map(os.path.realpath, chain):
+    def _extended(self, path: str, number: int, layer: _Layer, chain: list[PolicyFile], named_at: str) -> Settings:
+        names = [file.name for file in chain]
+        spelt = " -> ".join([*names, path])
+        if os.path.realpath(path) in map(os.path.realpath, names):
             raise PolicyError(f"{named_at}: extends goes in a cycle: {spelt}")
-        if len(chain) > _MAX_CHAIN or self._rank > _MAX_FILES:
+        if len(chain) > MAX_CHAIN or self._rank > _MAX_FILES:
             raise PolicyError(
-                f"{named_at}: extends goes more than {_MAX_CHAIN} files deep or {_MAX_FILES} wide: {spelt}"
+                f"{named_at}: extends goes more than {MAX_CHAIN} files deep or {_MAX_FILES} wide: {spelt}"
             )
         content = self._read(path)
         if content is None:
             raise PolicyError(f"{named_at}: no such file{'' if named_at == path else ': ' + path}")
         layer.contents[path] = content
         self.files.append(path)
-        file = read_policy_file(content, path, may_be_pack=self.request.is_test and not chain)
+        file = read_policy_file(
+            content, path, may_be_pack=self.request.is_test and not chain, child=chain[-1] if chain else None
+        )
         self.notices += file.notices
+        if file.is_fence:
+            self.fence_files.add(path)
         settings: Settings = {}
         for parent in file.extends:
-            if is_file_name(parent.value):
-                name = locations.at_home(parent.value.replace("\\", "/"), self.request.home)
-                target = os.path.normpath(os.path.join(os.path.dirname(path), name))
+            if parent.value == fence.USER_FILE:
+                target = self._fence_user_file()
+            else:
+                target = parent_path(parent.value, path, self.request.home)
+            if target:
                 settings = merge(
-                    settings, self._extended(target, number, layer, [*chain, path], parent.origin), as_layer=False
+                    settings, self._extended(target, number, layer, [*chain, file], parent.origin), as_layer=False
                 )
             else:
                 layer.templates.append(self._template_name(parent.value, parent.origin))
@@ -182,7 +202,14 @@ class Builder:
         if file.pack:
             self._own_pack = file
             return {key: given for key, given in self._stamped(file, _PACK, 0).items() if key.startswith("tests.")}
-        return merge(settings, self._stamped(file, number, self._rank, keeps_tests=not chain), as_layer=False)
+        return extend(settings, self._stamped(file, number, self._rank, keeps_tests=not chain), file)
+
+    def _fence_user_file(self) -> str | None:
+        home, config_dir = self.request.home, self.request.config_dir
+        if self.request.is_test:  # the imaginary machine has none, and the file's rules are part of what is tested
+            home, config_dir = locations.home(os.environ), locations.config_dir(os.environ)
+        candidates = fence.user_files(home, os.path.dirname(config_dir))
+        return next((path for path in candidates if self._read(path) is not None), None)
 
     def _stamped(self, file: PolicyFile, layer: int, rank: int, *, keeps_tests: bool = True) -> Settings:
         """The file's settings, with its rules compiled and each entry knowing where it is from."""
@@ -220,12 +247,17 @@ class Builder:
         rules = _enabled(builtin, ["command.deny", "command.ask"], settings, "command.disable")
         groups = _enabled(builtin, ["filesystem.deny_read", "filesystem.deny_write"], settings, "filesystem.disable")
         uses_defaults = data.get("command", {}).get("use_defaults", True)
+        if not uses_defaults and "deny" in data["command"]:
+            denied = data["command"]["deny"]
+            denied[:] = [rule for rule in denied if (rule["id"], rule["layer"]) != (fence.DEFAULT_RULE, _TEMPLATE)]
         data["builtin_rules"] = rules[0] + rules[1] if uses_defaults else []
         data["builtin_hidden"], data["builtin_protected"] = groups
         if data.get("env", {}).get("passthrough_all"):
             origin = data["origins"]["env.passthrough_all"]
             self.notices.append(f"{origin}: env.passthrough_all lets every token in the environment reach commands")
-        return msgspec.convert({**data, "notices": list(dict.fromkeys(self.notices))}, Policy)
+        policy = msgspec.convert(data, Policy)
+        self.notices += fence.outranked_allows(policy.command, self.fence_files)
+        return msgspec.structs.replace(policy, notices=list(dict.fromkeys(self.notices)))
 
 
 def _distinct(items: list[Given], *, keep_last: bool) -> list[Given]:

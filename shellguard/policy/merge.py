@@ -1,7 +1,7 @@
 """How settings combine: a file over what it extends, and a layer over the layers beneath it."""
 
 from shellguard.policy.model import STRICTNESS
-from shellguard.policy.reader import Given, keys
+from shellguard.policy.reader import Given, PolicyFile, keys
 
 Settings = dict[str, Given]
 
@@ -28,6 +28,14 @@ def merge(base: Settings, top: Settings, *, as_layer: bool) -> Settings:
             merged[key] = Given(old.value | given.value, given.origin)
         elif given.value or (given.value is False and (as_layer or key in _SET_BY_EXTENSION or not old.value)):
             merged[key] = given
+    return merged
+
+
+def extend(parents: Settings, own: Settings, file: PolicyFile) -> Settings:
+    """A file's own settings over those of the files that it extends."""
+    merged = merge(parents, own, as_layer=False)
+    if file.is_fence and (key := "network.allow_local_outbound") in own:  # Fence does not OR this one
+        merged[key] = own[key]
     return merged
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import os
 import re
 from collections.abc import Collection
 from functools import cache
@@ -10,8 +11,8 @@ from typing import Any
 
 from msgspec import Struct, inspect
 
-from shellguard.policy import foreign
-from shellguard.policy.document import Node, parse_document
+from shellguard.policy import fence, foreign
+from shellguard.policy.document import Node, decode, parse_document
 from shellguard.policy.model import FORMAT_VERSION, HostMount, PathGroup, PolicyError, Rule, Sections, Test
 from shellguard.policy.values import READERS
 
@@ -38,6 +39,7 @@ class PolicyFile(Struct):
     extends: list[Given] = []
     pack: str = ""
     notices: list[str] = []
+    is_fence: bool = False
 
 
 @cache
@@ -66,8 +68,23 @@ def _snake(key: str) -> str:
     return re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", key).lower()
 
 
-def read_policy_file(content: bytes, name: str, *, may_be_pack: bool = False) -> PolicyFile:
-    return _Reader(PolicyFile(name)).read(parse_document(content, name), may_be_pack)
+def read_policy_file(
+    content: bytes, name: str, *, may_be_pack: bool = False, child: PolicyFile | None = None
+) -> PolicyFile:
+    """`child` is the file that extends this one."""
+    root = parse_document(content, name)
+    is_json = decode(content, name).lstrip().startswith(("{", "/"))
+    is_fence = fence.recognises(root, name, is_json=is_json, is_parent_of_one=bool(child and child.is_fence))
+    file = PolicyFile(name, notices=fence.restate(root, name) if is_fence else [], is_fence=is_fence)
+    _Reader(file).read(root, may_be_pack)
+    if "greywall" in os.path.basename(name).lower():
+        file.notices += [
+            f"{parent.origin}: \"code\" is shellguard's template, not Greywall's, and allows git push; "
+            '"fence-code" denies it'
+            for parent in file.extends
+            if parent.value == "code"
+        ]
+    return file
 
 
 class _Reader:
@@ -87,7 +104,7 @@ class _Reader:
             raise self.error(node, f"{what} must be a mapping of keys to values, not {_kind(node)}")
         return node.value
 
-    def read(self, root: Node, may_be_pack: bool) -> PolicyFile:
+    def read(self, root: Node, may_be_pack: bool) -> None:
         for name, node in self.mapping(root, "a policy").items():
             key = _snake(name)
             if key in keys():
@@ -101,9 +118,17 @@ class _Reader:
                 self.file.pack = self.text(key, node)
             elif key in foreign.IGNORED:
                 self.ignore(name, key, node)
-            elif key != "$schema":
+            elif key != "$schema" and not self.passes_over(name, node):
                 raise self.error(node, f'unknown key "{name}"; {self.hint(key, [*keys(), "extends", "version"])}')
-        return self.file
+
+    def passes_over(self, name: str, node: Node) -> bool:
+        """Fence says nothing of an unknown key, so its files have some. One that may be a slip for ours is an error."""
+        known = [*keys(), "extends", *(field for fields in keys().values() for field in fields)]
+        known += [key.partition(".")[2] for key in foreign.RENAMED]
+        if not self.file.is_fence or difflib.get_close_matches(_snake(name[:100]), known, 1, 0.75):
+            return False
+        self.file.notices.append(f"{self.origin(node)}: {name} is ignored: no such key is known here")
+        return True
 
     @staticmethod
     def hint(key: str, known: Collection[str]) -> str:
@@ -126,6 +151,8 @@ class _Reader:
                 if spelt not in foreign.RENAMED:
                     continue
             if (field := fields.get(key.partition(".")[2])) is None:
+                if self.passes_over(name, node):
+                    continue
                 hint = suggestion(_snake(name), fields)
                 hint = hint if hint.endswith("?") else self.hint(_snake(name), fields)
                 raise self.error(node, f'unknown key "{name}" in "{section}"; {hint}')
