@@ -221,3 +221,12 @@ def test_ordinary_work_runs_under_fences_code(world):
     assert world.path("~/.claude/settings.json").read_text() == "{}"
     assert not world.path("~/.config/shellguard/policy.yaml").exists()
     assert world.cli("run", "--policy", "fence.json", "-c", "git push").returncode == 126
+
+
+@pytest.mark.parametrize(
+    ("content", "warning"),
+    [({"extends": "cod"}, "will not load"), ({"command": {"allow": ["gh pr"]}, **CODE}, "does not lift")],
+)
+def test_import_warns_of_what_shows_only_with_the_templates(world, content, warning):
+    world.write("fence.json", json.dumps(content))
+    assert warning in world.cli("policy", "import", "fence.json").stderr

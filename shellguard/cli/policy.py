@@ -202,13 +202,19 @@ def _trust(options: Namespace) -> None:
     print(f"Trusted, until one of them changes: {plain(', '.join(files))}")
 
 
+def _fence_problems(path: str) -> list[str]:
+    """What shows only once a Fence file is loaded with its templates."""
+    builder = Builder(loading.request_for(os.environ, os.getcwd(), policy=os.path.abspath(path)))
+    try:
+        return fence.outranked_allows(builder.build().command, builder.fence_files)
+    except PolicyError as error:
+        return [f"the result will not load: {error}"] if builder.fence_files else []
+
+
 def _import(options: Namespace) -> None:
     content = read_file(options.file)
     if content is None:
         raise ShellguardError(f"{options.file}: no such file")
     converted, left_out = importing.convert(content, options.file)
-    with suppress(PolicyError):  # not every file that can be converted is a policy as it stands
-        builder = Builder(loading.request_for(os.environ, os.getcwd(), policy=os.path.abspath(options.file)))
-        left_out += fence.outranked_allows(builder.build().command, builder.fence_files)
-    common.warn_of(left_out)
+    common.warn_of([*left_out, *_fence_problems(options.file)])
     print(yaml.safe_dump(converted, sort_keys=False, allow_unicode=True), end="")
