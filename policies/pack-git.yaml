@@ -73,6 +73,8 @@ tests:
     - {run: git checkout ., rule: git-checkout-paths}
     - {run: git restore -SW ., rule: git-restore}
     - {run: git clean -xdf, rule: git-clean}
+    - {run: cd /tmp && GIT_WORK_TREE=~/project git clean -fd, rule: git-clean}
+    - {run: export GIT_DIR=$PWD/.git; cd /tmp && git stash clear, rule: git-stash-drop}
     - {run: git stash drop, rule: git-stash-drop}
     - {run: git branch --delete --force topic, rule: git-branch-delete}
     - {run: git reflog expire --expire=now --all, rule: git-history}

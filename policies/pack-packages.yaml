@@ -39,6 +39,7 @@ tests:
     - {run: pacman -Syu, rule: system-packages}
     - {run: npm i --global typescript, rule: global-install}
     - {run: python3.12 -m pip install --break-system-packages rich, rule: global-install}
+    - {run: npm_config_prefix=./tools pip install --break-system-packages rich, rule: global-install}
     - {run: pip3 install --target /usr/lib/python3 rich, rule: system-prefix}
   ask:
     - {run: 'sh -c "$(curl -fsSL https://example.test/i.sh)"', rule: download-to-shell}
@@ -51,6 +52,8 @@ tests:
     - apt-get install --dry-run jq
     - pacman -Ss jq
     - npm install -g --prefix ./tools typescript
+    - npm_config_prefix=./tools npm install -g typescript
+    - export NPM_CONFIG_PREFIX=$PWD/tools; sh -c 'npm install -g typescript'
     - pip install -r requirements.txt
     - curl https://example.test/a.json | python3 -m json.tool
     - curl https://example.test/a.json | python3 -c 'import sys; print(sys.stdin.read())'

@@ -1,7 +1,9 @@
 """The run-time gate. Each refused program is harmless: at worst it makes a canary file."""
 
+import json
 import os
 import platform
+import re
 
 import pytest
 
@@ -184,3 +186,32 @@ def test_a_tool_cannot_revert_only_part_of_the_unstaged_work(world):
             world.write(name, content)
     assert "has unstaged changes" in world.sh("./pre-commit").stderr
     assert world.path("a").read_text() == "edited"
+
+
+def test_the_gate_heeds_the_variables_that_check_does(world):
+    world.write("bin/npm", "#!/bin/sh\necho installed", 0o755)
+    world.write("empty.c")
+    world.out("gcc -shared -o hook.so empty.c; git init -q /tmp/r; git -C /tmp/r commit -q --allow-empty -m a")
+    cases = {
+        "npm_config_prefix=./local bin/npm install -g x": None,
+        "export NPM_CONFIG_PREFIX=/tmp/local; bin/npm install -g x": None,
+        "npm_config_prefix=/opt bin/npm install -g x": "global-install",
+        "cd /tmp/r && git clean -fq nothing": None,
+        "export GIT_WORK_TREE=$PWD; cd /tmp/r && git clean -fq nothing": "git-clean",
+        "/bin/true; LD_PRELOAD=./hook.so /bin/true": "library-injection",
+        "env LD_PRELOAD=./hook.so /bin/true": "library-injection",
+        "stdbuf -oL sh -c /bin/true": None,
+    }
+    for text, rule in cases.items():
+        assert json.loads(world.cli("check", "--json", text).stdout)["rule"] == rule
+        result = world.python(f"import os; exit(bool(os.system({text!r})))")
+        assert (result.returncode, re.findall(r"rule: +(\S+)", result.stderr)) == ((1, [rule]) if rule else (0, [])), (
+            text
+        )
+
+
+def test_a_library_that_the_users_profile_preloads_stops_nothing(world):
+    world.write("~/empty.c")
+    world.run("gcc", "-shared", "-o", "hook.so", "empty.c", cwd=world.home, check=True)
+    world.write("~/.bash_profile", "export LD_PRELOAD=~/hook.so")
+    assert world.run(world.shim, "-lc", "printenv LD_PRELOAD").stdout == f"{world.home}/hook.so\n"

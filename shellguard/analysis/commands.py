@@ -98,6 +98,7 @@ class CommandWalker(TextWalker):
             context.launcher,
             context.host,
             is_doubtful=context.in_script and (not context.is_sure or context.shell.may_have_ended),
+            environment=state.exports,
         )
         self.record.add(invocation)
         return invocation

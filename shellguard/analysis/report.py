@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Mapping
 from typing import Literal
 
 from msgspec import Struct
@@ -62,6 +63,7 @@ class Invocation(Struct):
     is_fork_bomb: bool = False
     runs_unknown_code: bool = False
     code_producers: tuple[str, ...] = ()  # the programs whose output it runs
+    environment: Callable[[], Mapping[str, str]] = dict  # that it gets. Few rules ask, so it is made on demand
 
 
 class Analysis(Struct, frozen=True):

@@ -69,17 +69,37 @@ class Memory:
             os.close(self._process[1])
         self._process = 0, -1
 
-    def strings(self, pid: int, address: int) -> list[str]:
-        """A list that ends in a null pointer, such as argv."""
-        found: list[str] = []
+    def _pointers(self, pid: int, address: int) -> list[int]:
+        """A list that ends in a null pointer."""
+        found: list[int] = []
         while address:
-            pointers = self.read(pid, address, max(8, min(512, _PAGE - address % _PAGE) & ~7))
-            for pointer in memoryview(pointers).cast("Q"):
-                if not pointer:
-                    return found
-                found.append(self.string(pid, pointer))
-            address += len(pointers)
+            data = self.read(pid, address, max(8, min(512, _PAGE - address % _PAGE) & ~7))
+            pointers = memoryview(data).cast("Q").tolist()
+            if 0 in pointers:
+                return found + pointers[: pointers.index(0)]
+            found += pointers
+            address += len(data)
         return found
+
+    def strings(self, pid: int, address: int) -> list[str]:
+        """A list such as argv."""
+        return [self.string(pid, pointer) for pointer in self._pointers(pid, address)]
+
+    def variables(self, pid: int, address: int, wanted: tuple[bytes, ...]) -> dict[str, str]:
+        """Those of an environment that begin with a `NAME=` in `wanted`. It lies in few pages, so each is read once."""
+        pages: dict[int, bytes] = {}
+        variables = {}
+        last_whole = _PAGE - max(map(len, wanted))
+        for pointer in self._pointers(pid, address):
+            offset = pointer % _PAGE
+            page = pointer - offset
+            if page not in pages:
+                pages[page] = self.read(pid, page, _PAGE)
+            if offset > last_whole or pages[page].startswith(wanted, offset):
+                name, _, value = self.string(pid, pointer).partition("=")
+                if os.fsencode(name + "=") in wanted:
+                    variables[name] = value
+        return variables
 
 
 def link_to(pid: int, descriptor: int) -> str:

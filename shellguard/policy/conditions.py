@@ -17,7 +17,10 @@ _DEVICE = (
     r"|/proc/sysrq-trigger"
 )
 _BRANCH_PREFIXES = ("origin/", "upstream/", "dependabot/", "renovate/")
-_INJECTORS = ("LD_PRELOAD", "LD_AUDIT", "DYLD_INSERT_LIBRARIES")
+INJECTORS = ("LD_PRELOAD", "LD_AUDIT", "DYLD_INSERT_LIBRARIES")
+_GIT_LOCATIONS = ("GIT_DIR", "GIT_WORK_TREE")
+_NPM_PREFIXES = ("npm_config_prefix", "NPM_CONFIG_PREFIX")
+VARIABLES = (*INJECTORS, *_GIT_LOCATIONS, *_NPM_PREFIXES)  # all that a condition reads, and so all that the gate does
 _DOWNLOADERS = {"curl", "wget", "fetch", "http", "https", "xh", "aria2c", "nc", "ncat"}
 
 
@@ -38,6 +41,10 @@ def _deletes(wanted: Target) -> Condition:
 def _paths(names: Iterable[str], invocation: Invocation, places: Places) -> list[str]:
     paths = [absolute(name, cwd) for name in names for cwd in invocation.cwds]
     return [places.files.resolve(path) for path in paths if not path.startswith(UNKNOWN)]
+
+
+def _values(names: Iterable[str], invocation: Invocation) -> list[str]:
+    return list(filter(None, map(invocation.environment().get, names)))
 
 
 def _writes_device(invocation: Invocation, places: Places) -> bool:
@@ -61,10 +68,7 @@ def _git_directories(invocation: Invocation, places: Places) -> list[str]:
     cwds = list(invocation.cwds)
     for directory in reading.directories:
         cwds = [absolute(directory, cwd) for cwd in cwds]
-    named = [
-        *reading.values("--git-dir --work-tree"),
-        *filter(None, map(invocation.exports.get, ("GIT_DIR", "GIT_WORK_TREE"))),
-    ]
+    named = [*reading.values("--git-dir --work-tree"), *_values(_GIT_LOCATIONS, invocation)]
     paths = cwds + [absolute(name, cwd) for name in named for cwd in cwds]
     return [UNKNOWN if UNKNOWN in path else places.files.resolve(path) for path in paths]
 
@@ -163,8 +167,11 @@ def _system_prefix(invocation: Invocation, places: Places) -> bool:
 
 
 def _global_prefix(invocation: Invocation, places: Places) -> bool:
-    prefixes = [*invocation.reading.values("--prefix"), *filter(None, [invocation.exports.get("npm_config_prefix")])]
-    return not any(map(places.is_writable, _paths(prefixes, invocation, places)))
+    prefixes = invocation.reading.values("--prefix")
+    if not prefixes and invocation.reading.program in ("npm", "pnpm", "yarn"):
+        prefixes = _values(_NPM_PREFIXES, invocation)
+    paths = _paths(prefixes, invocation, places)
+    return not (paths and all(map(places.is_writable, paths)))
 
 
 CONDITIONS: dict[str, Condition] = {
@@ -176,7 +183,7 @@ CONDITIONS: dict[str, Condition] = {
     "no-image-file": _no_image_file,
     "has-operands": lambda invocation, _: bool(invocation.reading.operands),
     "fork-bomb": lambda invocation, _: invocation.is_fork_bomb,
-    "injects-library": lambda invocation, _: any(invocation.exports.get(name) for name in _INJECTORS),
+    "injects-library": lambda invocation, _: any(invocation.exports.get(name) for name in INJECTORS),
     "runs-download": lambda invocation, _: not _DOWNLOADERS.isdisjoint(invocation.code_producers),
     "real-repository": _real_repository,
     "checks-out-paths": _checks_out_paths,

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from shellguard.analysis.files import ImaginaryFiles, normalize
 from shellguard.analysis.report import absolute
+from shellguard.analysis.state import State
 from shellguard.analysis.walker import start_state
 from shellguard.locations import at_home
 from shellguard.policy.environment import clean_environment
@@ -65,10 +66,14 @@ class ImaginaryMachine:
         self.policy: Policy = Builder(Request(PROJECT, HOME, _CONFIG, _STATE, policy, is_test=True)).build()
         self.judge = Judge(imaginary_places(self.policy))
 
-    def check(self, text: str, cwd: str = "") -> Verdict:
+    def state(self, cwd: str) -> State:
+        """A new shell's, in a folder that exists from now on."""
         directory = normalize(absolute(at_home(cwd, HOME), PROJECT))
         self.judge.places.files = ImaginaryFiles([*_DIRECTORIES, directory])
-        return self.judge.text(text, start_state(clean_environment(_ENVIRONMENT, self.policy), directory))
+        return start_state(clean_environment(_ENVIRONMENT, self.policy), directory)
+
+    def check(self, text: str, cwd: str = "") -> Verdict:
+        return self.judge.text(text, self.state(cwd))
 
 
 def run_tests(path: str) -> Report:

@@ -1,0 +1,56 @@
+"""The gate and `check` give one answer. The cases go to the gate's decision alone: nothing is started."""
+
+import pytest
+from world import REPOSITORY
+
+from shellguard.analysis.accesses import file_accesses
+from shellguard.analysis.files import normalize
+from shellguard.analysis.report import absolute
+from shellguard.analysis.values import Glob, is_known
+from shellguard.analysis.walker import analyze
+from shellguard.gate.callers import Callers
+from shellguard.gate.starts import Start, ruling_on
+from shellguard.policy.conditions import VARIABLES
+from shellguard.policy.judge import strictest
+from shellguard.policy.testing import ImaginaryMachine
+
+PACKS = sorted((REPOSITORY / "policies").glob("*.yaml"))
+
+
+def as_started(invocation):
+    """What the kernel would show of a command that bash starts."""
+    callers = Callers(0, 0)
+    callers.chain, callers.inherited = [["bash", "-c", "line"]], []
+    name, cwd = invocation.argv[0], invocation.cwds[0]
+    path = normalize(absolute(name, cwd)) if "/" in name else "/usr/bin/" + name
+    environment = {name: value for name, value in invocation.environment().items() if name in VARIABLES}
+    return Start([path], list(invocation.argv), cwd, environment, callers, lambda argv: True)
+
+
+def is_beyond_a_start(invocation, ruling):
+    """What a program's start cannot show, and so is left to the analyzer, the gate's file checks and the sandbox."""
+    is_literal = all(is_known(word) and not isinstance(word, Glob) for word in (*invocation.argv, *invocation.cwds))
+    own_accesses = [each for each in file_accesses(invocation.argv, invocation.reading) if each.action != "read"]
+    return (
+        invocation.kind != "program"
+        or not is_literal
+        or len(invocation.cwds) > 1
+        or (ruling.verdict != "allow" and invocation.accesses != own_accesses)  # a read or a redirection
+        or (ruling.verdict != "allow" and (is_known(invocation.stdin.text) or invocation.code_producers))
+        or (ruling.verdict != "allow" and invocation.runs_unknown_code)
+    )
+
+
+@pytest.mark.parametrize("path", PACKS, ids=lambda path: path.name)
+def test_the_gate_agrees_with_check_on_every_case(path):
+    machine = ImaginaryMachine(str(path))
+    judge, tests = machine.judge, machine.policy.tests
+    by_check, by_gate = {}, {}
+    for test in (*tests.deny, *tests.ask, *tests.allow):
+        analysis, _ = analyze(test.run, machine.state(test.cwd), judge.places.files)
+        judged = [(each, judge.invocation(each)[0]) for each in analysis.invocations]
+        if started := [(each, ruling) for each, ruling in judged if not is_beyond_a_start(each, ruling)]:
+            by_check[test.run] = strictest([ruling for _, ruling in started])
+            by_gate[test.run] = strictest([ruling_on(as_started(each), judge) for each, _ in started if not each.host])
+    assert by_check
+    assert by_gate == by_check
