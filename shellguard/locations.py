@@ -76,18 +76,12 @@ def make_private_dir(path: str) -> str:
     return path
 
 
-def write_atomically(path: str, content: bytes, mode: int = 0o600) -> None:
-    """Replace `path` so that readers see the old content or the new, never a part."""
+def write_atomically(path: str, content: bytes, mode: int | None = None) -> None:
+    """`replace_file`, making the folders above `path` if need be."""
+    from shellguard.system.files import replace_file  # not on every command's path
+
     make_private_dir(os.path.dirname(path))
-    draft = f"{path}.{os.urandom(6).hex()}"
-    descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0), mode)
-    try:
-        with open(descriptor, "wb") as file:
-            file.write(content)
-        os.replace(draft, path)
-    except OSError:
-        os.unlink(draft)
-        raise
+    replace_file(path, content, mode)
 
 
 def find_program(name: str, *, outside: str = "", environ: Mapping[str, str] = os.environ) -> str | None:

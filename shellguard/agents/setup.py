@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-import stat
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
@@ -87,5 +86,4 @@ def apply(agent: str, change: Change, environ: Mapping[str, str], *, undoes: boo
     if change.after is None:
         os.unlink(target)
     else:
-        mode = stat.S_IMODE(os.stat(target).st_mode) if os.path.exists(target) else 0o600
-        locations.write_atomically(target, change.after.encode(), mode)
+        locations.write_atomically(target, change.after.encode())

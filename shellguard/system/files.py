@@ -1,0 +1,43 @@
+"""Replaces one file safely."""
+
+import os
+import stat
+import sys
+from contextlib import suppress
+
+from shellguard.system import signals
+
+
+def replace_file(path: str, content: bytes, mode: int | None = None) -> None:
+    """Leave `path` with its old content or the new, and no draft beside it, whatever error or signal comes.
+
+    `mode` is exact, whatever the umask. By default a file keeps its mode, and a new one is its owner's alone.
+    """
+    old = os.stat(path) if os.path.isfile(path) else None
+    if mode is None:
+        mode = stat.S_IMODE(old.st_mode) if old else 0o600
+    draft = os.path.join(os.path.dirname(path), f".shellguard-{os.urandom(6).hex()}")
+    with signals.held():
+        try:
+            with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+                file.write(content)
+                file.flush()
+                if sys.platform != "win32":
+                    if old:
+                        copy_owner(old, file.fileno())
+                    os.fchmod(file.fileno(), mode)
+                os.fsync(file.fileno())
+            os.replace(draft, path)
+        except BaseException as error:
+            with suppress(OSError):
+                os.unlink(draft)
+            if isinstance(error, OSError):
+                raise OSError(error.errno, error.strerror, path) from None
+            raise
+
+
+def copy_owner(old: os.stat_result, descriptor: int) -> None:
+    """As far as we may: only root can give a file away, but anyone can choose among their own groups."""
+    for user, group in ((-1, old.st_gid), (old.st_uid, -1)):
+        with suppress(OSError):
+            os.fchown(descriptor, user, group)
