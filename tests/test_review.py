@@ -154,3 +154,146 @@ def test_a_full_disk_is_a_clear_error(world, room):
         True,
         ".:\nbig\n\n../runs:\n",
     ), result.stderr
+
+
+LEFT_OUT = ("dist", "node_modules/m", ".cache", "env/lib", "cargo", "sub/node_modules")
+IN_LEFT_OUT = "for d in %s; do echo run >> $d/edited; rm $d/deleted; mv $d/old $d/moved; echo $d > $d/new; done"
+
+
+def fill_left_out(world):
+    for folder in LEFT_OUT:
+        for name in ("edited", "deleted", "old"):
+            world.write(f"{folder}/{name}", f"{folder}/{name}\n")
+    for name in ("env/pyvenv.cfg", "cargo/CACHEDIR.TAG", "build/.gitkeep"):
+        world.write(name)
+    world.write(".gitignore", "dist/\nbuild/\nnode_modules/\n")
+    for folder in ("sub", "."):
+        world.run("sh", "-c", "git init -q && git add -Af && git commit -qm all", cwd=world.path(folder), check=True)
+    for name in ("dist/untracked", "node_modules/other/index.js"):
+        world.write(name, "untracked\n")
+
+
+@pytest.mark.parametrize("way", ["bwrap", "landlock", "launch"])
+def test_tracked_files_in_left_out_folders_are_in_the_patch(world, way):
+    fill_left_out(world)
+    text = IN_LEFT_OUT % " ".join(LEFT_OUT)
+    world.run("cp", "-a", ".", "../expected", check=True)
+    world.run("bash", "-ec", text, cwd=world.path("~/expected"), check=True)
+    before = snapshot(world.project)
+    text += "; echo > build/output; cat node_modules/other/index.js; true"
+    if way == "launch":
+        world.write("~/bin/aider", '#!/bin/sh\nexec "$SHELL" -c "$TEXT"\n', 0o755)
+        environment = {"PATH": f"{world.home}/bin:{world.env['PATH']}", "TEXT": text}
+        result = world.cli("launch", "--review", "aider", env=environment)
+    else:
+        result = world.cli("run", "--review", "--backend", way, "-c", text)
+    assert (result.returncode, result.stdout) == (0, "untracked\n" if way == "bwrap" else ""), result.stderr
+    assert " new files that git ignores are not in the patch: build/output\n" in result.stderr
+    assert (result.stderr.count("not in the patch"), snapshot(world.project)) == (1, before)
+    world.cli("runs", "apply", check=True)
+    assert snapshot(world.project) == snapshot(world.path("~/expected"))
+
+
+def test_where_no_overlay_can_be_kept_the_loss_is_said(world):
+    fill_left_out(world)
+    world.write(".venv/a", "dependency\n")
+    lower, upper, work, runs = (world.mkdir(f"~/{name}") for name in ("lower", "upper", "work", "runs"))
+    options = f"lowerdir={lower},upperdir={upper},workdir={work}"  # one overlay cannot be the top of another
+    subprocess.run([*world.enter, "mount", "-t", "overlay", "-o", options, "none", runs], check=True)
+    world.policy("review: {runs_dir: ~/runs}")
+    result = world.cli("run", "--review", "-c", "cat .venv/a; echo run | tee .venv/a node_modules/m/edited")
+    assert (result.stdout, "dependency folders with no tracked file is lost" in result.stderr) == (
+        "dependency\nrun\n",
+        True,
+    )
+    world.cli("runs", "apply", check=True)
+    assert world.path("node_modules/m/edited").read_text() == "run\n"
+
+
+def test_a_rename_to_an_ignored_name_is_no_loss(world):
+    world.write("notes", "notes\n")
+    world.write(".gitignore", "*.bak\n")
+    world.cli("run", "--review", "-c", "mv notes notes.bak", check=True)
+    world.cli("runs", "apply", check=True)
+    assert world.path("notes.bak").read_text() == "notes\n"
+
+
+@pytest.mark.parametrize("backend", ["bwrap", "landlock"])
+def test_whatever_is_left_out_of_the_patch_is_said(world, backend):
+    for name in ("a", "node_modules/m/a", "data/a"):
+        world.write(name, name)
+    world.mkdir("was-empty")
+    world.policy("review: {exclude: [data]}")
+    text = """mkdir -p node_modules __pycache__ data empty odd/.GIT; touch node_modules/b __pycache__/b data/b odd/.GIT/b
+mkfifo fifo odd/.gitignore odd/.gitattributes; python3 -c 'import socket; socket.socket(socket.AF_UNIX).bind("socket")'
+rmdir was-empty; chmod 600 a; git commit -q --allow-empty -m mine; echo > odd/new"""
+    result = world.cli("run", "--review", "--backend", backend, "-c", text, check=True)
+    for said in (result.stderr, world.cli("runs", "show").stdout):
+        assert re.findall(r"not in the patch: (.*)", said) == [
+            "__pycache__/, node_modules/",
+            "data",
+            "fifo, odd/.gitattributes, odd/.gitignore, socket",
+            "odd/.GIT/b",
+            "empty/, was-empty/",
+            "a",
+            ".git",
+        ]
+    assert latest(world)["files_changed"] == 1
+
+
+def test_what_cannot_be_read_does_not_stop_the_patch(world):
+    for name in ("edited", "folder/kept", "secret", "closed/a"):
+        world.write(name, "old\n")
+    for name in ("secret", "closed"):
+        world.path(name).chmod(0)
+    world.run("mkfifo", "fifo", check=True)
+    text = "mkdir fixed; echo run | tee new edited folder/new fixed/new; chmod 0 new edited folder; chmod 555 fixed ."
+    result = world.cli("run", "--review", "--unsafe", "-c", text, check=True)
+    assert "the copy leaves out paths that cannot be read: closed, secret\n" in result.stderr
+    assert "the copy leaves out FIFOs, sockets and devices: fifo\n" in result.stderr
+    assert world.cli("runs", "diff").stdout.count("+run") == latest(world)["files_changed"] == 4
+    world.cli("runs", "apply", check=True)
+    assert world.run("cat", "edited", "folder/kept", "folder/new", "fixed/new").stdout == "run\nold\nrun\nrun\n"
+    assert [world.path(name).stat().st_mode & 0o777 for name in ("new", "secret")] == [0, 0]
+    world.cli("runs", "discard", check=True)
+    assert os.listdir(world.path("~/.local/state/shellguard/runs")) == []
+
+
+def test_large_files_make_a_patch_that_git_applies_and_reverses(world):
+    names = ("appended", "cut", "edited", "emptied", "deleted", "old", "script", "to-link", "to-folder", 'o"dd \udcff*')
+    for name in names:
+        world.write(name, os.fsencode(name).ljust(100) + bytes(range(256)) * 33_000)
+    text = """set -e; echo run | tee -a appended o?dd*; truncate -s 70000 cut; truncate -s 0 emptied; rm deleted to-*
+echo run | dd of=edited bs=1 seek=200000 conv=notrunc; mv old 'new é'; chmod +x script; ln -s cut to-link
+mkdir to-folder; echo run > to-folder/a; seq 1300000 > new"""
+    before = snapshot(world.project)
+    for name in ("expected", "plain"):
+        world.run("cp", "-a", ".", f"../{name}", check=True)
+    world.run("bash", "-c", text, cwd=world.path("~/expected"), check=True)
+    world.cli("run", "--review", "--unsafe", "-c", text, check=True)
+    patch, plain = latest(world)["patch_path"], world.path("~/plain")
+    world.run("git", "apply", patch, cwd=plain, check=True)
+    world.cli("runs", "apply", check=True)
+    assert snapshot(world.project) == snapshot(plain) == snapshot(world.path("~/expected"))
+    world.run("rm", "to-link", check=True, cwd=plain)  # git cannot reverse a change of type
+    world.run("git", "apply", "--reverse", "--exclude=to-link", patch, cwd=plain, check=True)
+    assert snapshot(plain) == {name: entry for name, entry in before.items() if name != "to-link"}
+
+
+def test_a_large_file_is_never_held_in_memory(world):
+    size = 100 << 20
+    world.write("large", bytes(range(256)) * (size // 256))
+    peak = "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL); print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    run = ["run", "--review", "--unsafe", "-c", "echo run >> large; cp large copy"]
+    for arguments in (run, ["runs", "diff"], ["runs", "show"], ["runs", "apply"]):
+        assert int(world.run("python3", "-c", peak, "shellguard", *arguments, check=True).stdout) * 1024 < size * 0.7
+    assert [world.path(name).stat().st_size for name in ("large", "copy")] == [size + 4] * 2
+
+
+def test_a_run_that_was_stored_with_fewer_files_still_applies(world):
+    world.write(".gitignore", "*.log\n")
+    world.cli("run", "--review", "-c", "echo run | tee a a.log", check=True)
+    for name in ("start.json", "left-out.json"):
+        os.unlink(os.path.join(os.path.dirname(latest(world)["patch_path"]), name))
+    assert "1 new files that git ignores" in world.cli("runs", "apply", check=True).stdout
+    assert world.path("a").read_text() == "run\n"

@@ -3,12 +3,14 @@
 import json
 import os
 import shlex
+import shutil
 import sys
 import time
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 from typing import Any
 
+from shellguard import locations
 from shellguard.api import Checker
 from shellguard.audit.trail import timestamp
 from shellguard.cli import common
@@ -16,8 +18,15 @@ from shellguard.display import plain
 from shellguard.errors import ShellguardError
 from shellguard.policy.loading import request_for, require_narrow_root
 from shellguard.policy.sources import Request
-from shellguard.review.run import ConflictError, Run, runs_folder, stored_runs
+from shellguard.review.applying import operations_for
+from shellguard.review.changes import Changes
+from shellguard.review.run import Run, runs_folder, stored_runs
 from shellguard.session import folders
+from shellguard.system import signals
+from shellguard.system.messages import describe, first_few
+from shellguard.system.operations import ConflictError, TransactionError
+from shellguard.system.recovery import recover
+from shellguard.system.transaction import Transaction, UnsettledError
 
 _ACTIONS = {
     "show": "Show a run's details and which files it changed.",
@@ -38,20 +47,27 @@ def _progress() -> Callable[[int, int], None]:
     return show
 
 
-def _diffstat(run: Run) -> str:
-    lines = run.baseline.diff("--stat=100", "--stat-count=60").decode(errors="replace").splitlines() or [" no changes"]
-    ignored = run.status.get("files_ignored")
-    return "\n".join(
-        [*map(plain, lines), *[f" {ignored} new files that git ignores are not in the patch"] * bool(ignored)]
-    )
+def _diffstat(run: Run, changes: Changes) -> str:
+    lines = changes.describe("--stat=100", "--stat-count=60").decode(errors="replace").splitlines() or [" no changes"]
+    return "\n".join(map(plain, [*lines, *(f" {line}" for line in _left_out(run))]))
+
+
+def _left_out(run: Run) -> list[str]:
+    left_out, ignored = run.left_out(), run.status.get("files_ignored")
+    if ignored and not left_out:  # a run that was stored without their names
+        return [f"{ignored} new files that git ignores are not in the patch"]
+    return [f"{reason} are not in the patch: {first_few(paths)}" for reason, paths in left_out.items()]
 
 
 def reviewed(request: Request, command: list[str], work: Callable[[Run], int]) -> int:
     """Copy the project, do `work`, and keep the patch however that ends."""
     require_narrow_root(request)
     checker = Checker(request, os.environ)
+    common.warn_of(recover(request.state_dir))
     run = Run.start(runs_folder(checker.policy, request), checker.places, command, _progress())
-    run.status["backend"] = checker.policy.sandbox.backend
+    run.save(backend=checker.policy.sandbox.backend)
+    common.warn_of(run.notices)
+    run.notices.clear()
     try:
         status = work(run)
     except ShellguardError:
@@ -59,11 +75,14 @@ def reviewed(request: Request, command: list[str], work: Callable[[Run], int]) -
         raise
     run.collect()
     run.save(exit_code=status, ended_at=timestamp())
+    folders.remove_tree(run.layers)
+    common.warn_of(run.notices)
     name = run.status["id"]
-    steps = f"\nRead it with `shellguard runs diff {name}`, then `runs apply` or `runs discard`." * bool(
-        run.status["files_changed"]
-    )
-    print(f"shellguard: review run {name}\n{_diffstat(run)}{steps}", file=sys.stderr)
+    steps = f"\nRead it with `shellguard runs diff {name}`, then `runs apply` or `runs discard`."
+    with run.changes() as (changes, _):
+        print(
+            f"shellguard: review run {name}\n{_diffstat(run, changes)}{steps if changes.all else ''}", file=sys.stderr
+        )
     return status
 
 
@@ -96,6 +115,8 @@ def runs_parser() -> ArgumentParser:
 
 
 def recent_runs(checker: Checker) -> list[Run]:
+    """An interrupted apply is ended first, since only that settles whether its run counts as applied."""
+    common.warn_of(recover(checker.request.state_dir))
     return list(stored_runs(runs_folder(checker.policy, checker.request)))
 
 
@@ -140,12 +161,11 @@ def runs(options: Namespace) -> int:
     return {"show": _show, "diff": _diff, "apply": _apply}[options.action](run, options)
 
 
-def _protected(run: Run) -> list[str]:
+def _protected(run: Run, changes: Changes) -> list[str]:
     project = run.status["project_root"]
     places = Checker(request_for(os.environ, project, project=project), os.environ).places
     groups = {
-        path: places.protecting(f"{project}/{path}") or places.hiding(f"{project}/{path}")
-        for path in run.baseline.changed()
+        path: places.protecting(f"{project}/{path}") or places.hiding(f"{project}/{path}") for path in changes.paths
     }
     return [
         f"the patch changes a protected file: {path} ({group.id}). {group.reason}"
@@ -159,19 +179,17 @@ def _show(run: Run, options: Namespace) -> int:
         common.print_json(run.status)
         return 0
     fields = {**run.status, "state": run.state, "command": shlex.join(run.status["command"]), "worktree": run.worktree}
-    print(
-        *(plain(f"{name:<14}{value}") for name, value in fields.items() if value not in (None, [])),
-        _diffstat(run),
-        sep="\n",
-    )
-    common.warn_of(_protected(run))
+    print(*(plain(f"{name:<14}{value}") for name, value in fields.items() if value not in (None, [])), sep="\n")
+    with run.changes() as (changes, _):
+        print(_diffstat(run, changes))
+        common.warn_of(_protected(run, changes))
     return 0
 
 
 def _diff(run: Run, options: Namespace) -> int:
     with open(run.patch, "rb") as file:
         if not sys.stdout.isatty():
-            sys.stdout.buffer.writelines(file)
+            shutil.copyfileobj(file, sys.stdout.buffer)
         for line in map(os.fsdecode, file):  # on a terminal, what the agent wrote stays text
             text = "\t".join(map(plain, line.removesuffix("\n").split("\t")))
             print(common.paint(text, "allow" if line[0] == "+" else "deny") if line[0] in "+-" else text)
@@ -180,16 +198,34 @@ def _diff(run: Run, options: Namespace) -> int:
 
 def _apply(run: Run, options: Namespace) -> int:
     if not run.status["files_changed"]:
-        print("The run changed nothing.")
+        print("The run changed nothing.", *map(plain, _left_out(run)), sep="\n ")
         return 0
-    if run.status["applied_at"]:
-        common.warn(f"warning: this run was applied already, at {run.status['applied_at']}")
-    warnings = _protected(run)
+    name, project = run.status["id"], run.status["project_root"]
+    transaction = Transaction(locations.state_dir(os.environ), project, f"the apply of run {name}")
     try:
-        run.apply()
+        with run.changes() as (changes, scratch), transaction:
+            run.reload()  # we may have waited for another apply
+            if run.status["applied_at"]:
+                common.warn(f"warning: this run was applied already, at {run.status['applied_at']}")
+            warnings, summary = _protected(run, changes), _diffstat(run, changes)
+            operations = operations_for(changes, transaction, run.worktree, scratch)
+            if run.status["applied_at"] and not operations:
+                raise TransactionError("the project has all of its changes")
+            with signals.held():
+                transaction.commit(operations, run.receipt())
+                signals.ignore()
+    except UnsettledError:
+        raise
     except ConflictError as error:
-        common.warn(str(error))
+        common.warn(
+            f"nothing was applied, because these files have changed since the run began: {', '.join(error.paths)}"
+        )
         return 1
+    except (TransactionError, signals.SignalError, OSError) as error:
+        common.warn(f"nothing was applied: {describe(error)}")
+        return 128 + error.number if isinstance(error, signals.SignalError) else 1
+    finally:
+        common.warn_of(transaction.notices)
     common.warn_of(warnings)
-    print(f"Applied {run.status['id']} to {plain(run.status['project_root'])}\n{_diffstat(run)}")
+    print(f"Applied {name} to {plain(project)}\n{summary}")
     return 0

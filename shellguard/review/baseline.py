@@ -7,19 +7,30 @@ program, skip a file or change one's bytes.
 from __future__ import annotations
 
 import fcntl
+import hashlib
 import os
 import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from io import BufferedReader
 from typing import IO, Any
 
 from shellguard import locations
 from shellguard.errors import ShellguardError
 from shellguard.review.copying import Copied
 
+LARGE = 8 << 20  # git streams a file of more bytes than this, and we ask it for nothing that would load one
+_CHUNK = 1 << 20
+_SETTINGS = (
+    f"core.bigFileThreshold={LARGE}",
+    "core.packedGitWindowSize=1m",
+    "core.packedGitLimit=16m",
+    "fastimport.unpackLimit=0",  # a loose object is mapped whole
+    "pack.compression=0",
+)
 _ATTRIBUTES = "* -text -filter -ident !eol !diff !working-tree-encoding\n"
 _ENVIRONMENT = {
     "GIT_CONFIG_NOSYSTEM": "1", "GIT_CONFIG_GLOBAL": os.devnull, "GIT_ATTR_NOSYSTEM": "1", "LC_ALL": "C",
@@ -54,22 +65,32 @@ def _failure(said: bytes) -> ShellguardError:
 
 
 class Baseline:
-    def __init__(self, git_dir: str, worktree: str) -> None:
+    def __init__(self, git_dir: str, worktree: str, index: str = "") -> None:
         self._git_dir = git_dir
+        self._index = index or git_dir + "/index"
         self._worktree = worktree
 
-    def _launch(self, arguments: tuple[str, ...], tree: str = "") -> dict[str, Any]:
+    def _launch(self, arguments: tuple[str, ...], in_copy: bool = False) -> dict[str, Any]:
+        """Unless `in_copy`, git is kept from the copy, or it would read files there in place of their blobs."""
         program = locations.find_program("git")
         if program is None:
             raise ShellguardError("a review run needs git, which is not installed")
-        tree = tree or self._worktree
-        environment = _ENVIRONMENT | {"GIT_DIR": self._git_dir, "GIT_WORK_TREE": tree}
-        return {"args": [program, *arguments], "env": environment, "cwd": tree}
+        tree = self._worktree if in_copy else self._git_dir
+        environment = _ENVIRONMENT | {"GIT_DIR": self._git_dir, "GIT_WORK_TREE": tree, "GIT_INDEX_FILE": self._index}
+        settings = [word for setting in _SETTINGS for word in ("-c", setting)]
+        return {"args": [program, *settings, *arguments], "env": environment, "cwd": tree}
 
     def git(
-        self, *arguments: str, given: bytes = b"", tree: str = "", accepts: tuple[int, ...] = (0,)
+        self,
+        *arguments: str,
+        given: bytes = b"",
+        output: IO[bytes] | None = None,
+        in_copy: bool = False,
+        accepts: Container[int] = (0,),
     ) -> subprocess.CompletedProcess[bytes]:
-        result = subprocess.run(**self._launch(arguments, tree), input=given, capture_output=True)
+        result = subprocess.run(
+            **self._launch(arguments, in_copy), input=given, stdout=output or subprocess.PIPE, stderr=subprocess.PIPE
+        )
         if result.returncode not in accepts:
             raise _failure(result.stderr)
         return result
@@ -78,7 +99,9 @@ class Baseline:
     def _feeding(self, *arguments: str) -> Iterator[IO[bytes]]:
         """The stdin of a git that works while we do."""
         with tempfile.TemporaryFile() as errors:
-            process = subprocess.Popen(**self._launch(arguments), stdin=subprocess.PIPE, stderr=errors, bufsize=1 << 16)
+            process = subprocess.Popen(
+                **self._launch(arguments, in_copy=True), stdin=subprocess.PIPE, stderr=errors, bufsize=1 << 16
+            )
             assert process.stdin
             if sys.platform == "linux":
                 with suppress(OSError):  # so that neither side waits for the other
@@ -103,7 +126,7 @@ class Baseline:
 
         `git add` would take time that grows with the square of the number of files, or else make a file for each.
         """
-        self.git("init", "-q", "--template=", "--initial-branch=main")
+        self.git("init", "-q", "--template=", "--initial-branch=main", in_copy=True)
         self.git("config", "--unset", "core.worktree", accepts=(0, 5))
         os.mkdir(self._git_dir + "/info")
         with open(self._git_dir + "/info/attributes", "w") as attributes:
@@ -121,60 +144,69 @@ class Baseline:
         self.git("update-ref", "HEAD", self.git("commit-tree", "-m", "Baseline", tree).stdout.decode().strip())
         shutil.copytree(self._git_dir, self._worktree + "/.git")
 
-    def record(self, files: list[str]) -> list[str]:
-        """Take `files` as the state after the run. Returns the new ones that were left out because git ignores them."""
-        known = _split(self.git("ls-tree", "-r", "-z", "--name-only", "HEAD").stdout)
-        new = sorted(set(files) - set(known))
-        asked = _joined("./" + path for path in new)
-        ignored = (
-            {
-                p[2:]
-                for p in _split(
-                    self.git("check-ignore", "--no-index", "-z", "--stdin", given=asked, accepts=(0, 1)).stdout
-                )
-            }
-            if new
-            else set()
-        )
-        kept = set(files) - ignored
-        present = [path for path in known if path in kept or self._is_reachable(path)]
-        gone = set(_split(self.git("ls-files", "-z").stdout)) - kept - set(present)
-        if gone:
+    def files(self) -> list[str]:
+        """Those that the run began with."""
+        return _split(self.git("ls-tree", "-r", "-z", "--name-only", "HEAD").stdout)
+
+    def ignored(self, paths: Iterable[str]) -> set[str]:
+        """Those of `paths` that the copy's .gitignore files name."""
+        asked = _joined("./" + path for path in paths)
+        if not asked:
+            return set()
+        answer = self.git("check-ignore", "--no-index", "-z", "--stdin", given=asked, accepts=(0, 1), in_copy=True)
+        return {path.removeprefix("./") for path in _split(answer.stdout)}
+
+    def record(self, files: set[str], unchanged: set[str]) -> set[str]:
+        """Take `files` and `unchanged` as the state after the run. Returns those whose names git refuses."""
+        with suppress(FileNotFoundError):
+            os.unlink(self._git_dir + "/index.lock")  # left by a kill
+        if gone := self._indexed() - files - unchanged:
             self.git("update-index", "--force-remove", "-z", "--stdin", given=_joined(gone))
-        self.git(
-            "update-index",
-            "--add",
-            "--replace",
-            "-z",
-            "--stdin",
-            given=_joined([*present, *(path for path in new if path in kept)]),
-        )
-        return sorted(ignored)
+        given = _joined(sorted(files))
+        self.git("update-index", "--add", "--remove", "--replace", "-z", "--stdin", given=given, in_copy=True)
+        return files - self._indexed()
 
-    def _is_reachable(self, path: str) -> bool:
-        """Whether a file still stands there, although its folder now looks like a cache."""
-        whole = os.path.join(self._worktree, path)
-        return os.path.realpath(os.path.dirname(whole)) == os.path.dirname(whole) and (
-            os.path.isfile(whole) or os.path.islink(whole)
-        )
+    def _indexed(self) -> set[str]:
+        return set(_split(self.git("ls-files", "-z").stdout))
 
-    def diff(self, *options: str) -> bytes:
-        return self.git(
-            "diff-index", "--cached", "--find-renames", "--no-ext-diff", "--no-textconv", *options, "HEAD"
-        ).stdout
+    def with_patch(self, patch: str, index: str) -> Baseline:
+        """The same baseline, with the outcome of `patch` as the state after the run, in the new file `index`."""
+        other = Baseline(self._git_dir, self._worktree, index)
+        other.git("read-tree", "HEAD")
+        other.git("apply", "--cached", "--whitespace=nowarn", patch)
+        return other
 
-    def changed(self) -> list[str]:
-        return _split(self.diff("--no-renames", "--name-only", "-z"))
+    def sizes(self, names: Iterable[str]) -> dict[str, int]:
+        """Of the blobs with these ids, or with these names of the form HEAD:path."""
+        rows = self.git("cat-file", "--batch-check", "-z", given=_joined(names)).stdout.decode().splitlines()
+        return {identifier: int(size) for identifier, _, size in map(str.split, rows)}
 
-    def differing(self, paths: list[str], project: str) -> list[str]:
-        """Those of `paths` that are not in `project` as they were at the start."""
-        differing = []
-        for path in paths:
-            before = self.git("cat-file", "blob", f"HEAD:{path}", accepts=(0, 128))
-            whole = os.path.join(project, path)
-            now = os.fsencode(os.readlink(whole)) if os.path.islink(whole) else None
-            if now is None and os.path.isfile(whole):
-                with open(whole, "rb") as file:
-                    now = file.read()
-            differing += [path] * (now != (None if before.returncode else before.stdout))
-        return differing
+    def extract(self, identifiers: Iterable[str], folder: str) -> None:
+        """Write each of these blobs to a file in `folder` that is named by its id."""
+        with tempfile.TemporaryFile(dir=folder) as asked:
+            asked.write(_joined(identifiers))
+            asked.seek(0)
+            launch = self._launch(("cat-file", "--batch", "-z"))
+            with subprocess.Popen(**launch, stdin=asked, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+                assert process.stdout and process.stderr
+                while header := process.stdout.readline().split():
+                    if header[1] != b"blob":
+                        raise ShellguardError(f"{self._git_dir} is damaged: it lacks {header[0].decode()}")
+                    with open(f"{folder}/{header[0].decode()}", "wb") as file:
+                        left = int(header[2])
+                        while chunk := process.stdout.read(min(left, _CHUNK)):
+                            left -= file.write(chunk)
+                    process.stdout.read(1)
+                said = process.stderr.read()
+        if process.returncode:
+            raise _failure(said or b"status %d" % process.returncode)
+
+    def diff(self, *options: str, paths: Iterable[str] = (), output: IO[bytes] | None = None) -> bytes:
+        arguments = ("diff-index", "--cached", "--no-ext-diff", "--no-textconv", *options, "HEAD", "--", *paths)
+        return self.git(*arguments, output=output).stdout
+
+
+def blob_id(file: BufferedReader, like: str) -> str:
+    """Git's id for a file's content, of the same kind as the id `like`."""
+    header = b"blob %d\0" % os.fstat(file.fileno()).st_size
+    return hashlib.file_digest(file, lambda: hashlib.new("sha1" if len(like) == 40 else "sha256", header)).hexdigest()

@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+import fcntl
 import json
 import os
+import stat
+import statistics
 import time
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from functools import cached_property
 from typing import Any
 
+import msgspec
 from msgspec.structs import replace
 
 from shellguard import locations
@@ -21,8 +26,14 @@ from shellguard.policy.model import Policy
 from shellguard.policy.places import Places
 from shellguard.policy.sources import Request
 from shellguard.review.baseline import Baseline
-from shellguard.review.copying import copy_files, list_tree
+from shellguard.review.changes import Changes
+from shellguard.review.collecting import Collector, Omission, StartState, permissions
+from shellguard.review.copying import copy_files
+from shellguard.review.listing import Listing, TrackedInProject, ignored_build_folders, list_tree
+from shellguard.review.patch import write_patch
 from shellguard.session import folders
+from shellguard.system.messages import first_few
+from shellguard.system.operations import Receipt
 
 VERSION = 1
 
@@ -45,7 +56,15 @@ class Run:
         self.worktree = folder + "/worktree"
         self.patch = folder + "/changes.patch"
         self.baseline = Baseline(folder + "/baseline.git", self.worktree)
-        self.dependencies: list[str] = []
+        self.layers = folder + "/layers"
+        self.notices: list[str] = []  # about the copy, for the user
+        self._summary = folder + "/git-status.txt"
+
+    @cached_property
+    def start_state(self) -> StartState:
+        with suppress(FileNotFoundError), open(self.folder + "/start.json") as file:
+            return msgspec.convert(json.load(file), StartState)
+        return StartState()
 
     @classmethod
     def start(cls, parent: str, places: Places, command: list[str], progress: Callable[[int, int], None]) -> Run:
@@ -66,15 +85,8 @@ class Run:
             return is_secret or path == parent
 
         try:
-            listing = list_tree(
-                places.project, [*places.policy.review.exclude, *_ignored_build_folders(places.project)], is_hidden
-            )
-            run.dependencies = listing.dependencies
-            os.mkdir(run.worktree)
-            run.baseline.create(copy_files(places.project, run.worktree, listing, progress))
-            with open(run.worktree + "/.git/info/exclude", "w", errors="surrogateescape") as file:
-                file.writelines(f"/{path}\n" for path in run.dependencies)
-            run.save()
+            run._copy(is_hidden, progress)
+            locations.write_atomically(folder + "/status.json", _encoded(status))
         except BaseException as error:
             folders.remove_tree(folder)
             if isinstance(error, OSError | ShellguardError):
@@ -82,9 +94,32 @@ class Run:
             raise
         return run
 
+    def _copy(self, is_hidden: Callable[[str], bool], progress: Callable[[int, int], None]) -> None:
+        project = self.status["project_root"]
+        tracked = TrackedInProject(project)
+        listing = list_tree(
+            project, self.status["exclude"], tracked, build_folders=ignored_build_folders(project), is_hidden=is_hidden
+        )
+        os.mkdir(self.worktree)
+        self.baseline.create(copy_files(project, self.worktree, listing, progress))
+        with open(self.worktree + "/.git/info/exclude", "w", errors="surrogateescape") as file:
+            file.writelines(f"/{path}\n" for path in listing.dependencies if path not in listing.partly_listed)
+        start = msgspec.to_builtins(_start_state(self.worktree, listing))
+        locations.write_atomically(self.folder + "/start.json", _encoded(start))
+        for omission, paths in ((Omission.UNREADABLE, listing.unreadable), (Omission.SPECIAL, listing.special)):
+            self.notices += [f"the copy leaves out {omission.value}: {first_few(paths)}"] if paths else []
+        if tracked.failures and (listing.generated or listing.partly_listed):
+            failure = tracked.failures[0]
+            self.notices.append(f"the copy may lack tracked files in build and dependency folders. Git said: {failure}")
+
+    def reload(self) -> None:
+        with open(self.folder + "/status.json") as file:
+            self.status = json.load(file)
+
     def save(self, **changes: Any) -> None:
+        self.reload()  # another process may have collected or applied the run
         self.status |= changes
-        locations.write_atomically(self.folder + "/status.json", json.dumps(self.status, indent=2).encode() + b"\n")
+        locations.write_atomically(self.folder + "/status.json", _encoded(self.status))
 
     def request_in_copy(self, request: Request) -> Request:
         """The same policy, with the copy at its real path as the project."""
@@ -105,45 +140,93 @@ class Run:
 
     @property
     def state(self) -> str:
+        if self.status["applied_at"]:
+            return "applied"
         if self.status["ended_at"] is None:
             return "running" if self.is_running() else "killed"
-        return "applied" if self.status["applied_at"] else f"exit {self.status['exit_code']}"
+        return f"exit {self.status['exit_code']}"
+
+    def layer(self, dependency: str) -> str:
+        """Where the writes to a dependency folder go, while the run lasts."""
+        return f"{self.layers}/top/{self.start_state.dependencies.index(dependency)}"
+
+    @contextmanager
+    def _scratch(self) -> Iterator[str]:
+        """An empty folder, and the sole right to the baseline. What a kill left there is cleared by the next use."""
+        path = self.folder + "/scratch"
+        with open(self.folder + "/baseline.git/HEAD") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            folders.remove_tree(path)
+            os.mkdir(path)
+            try:
+                yield path
+            finally:
+                folders.remove_tree(path)
 
     def collect(self) -> None:
-        """Write the patch and the list of changes for the copy as it is now."""
-        with suppress(FileNotFoundError):
-            os.unlink(self.folder + "/baseline.git/index.lock")  # left by a kill
-        ignored = self.baseline.record(list_tree(self.worktree, self.status["exclude"]).files)
-        locations.write_atomically(self.patch, self.baseline.diff("--patch", "--binary", "--full-index"))
-        changes = self.baseline.diff("--name-status")
-        left_out = "".join(f"!!\t{json.dumps(path)[1:-1]}\n" for path in ignored)
-        locations.write_atomically(self.folder + "/git-status.txt", changes + left_out.encode())
-        self.save(files_changed=changes.count(b"\n"), files_ignored=len(ignored))
+        """Write the patch and the lists of changes for the copy as it is now."""
+        with self._scratch() as scratch:
+            collector = Collector(self.baseline, self.worktree, self.status["project_root"], self.start_state)
+            omitted = collector.collect(self.status["exclude"])
+            omitted[Omission.GENERATED] += self._written_dependencies()
+            omitted[Omission.HISTORY] += [".git"] if self._has_new_history() else []
+            changes = Changes(self.baseline)
+            with open(scratch + "/patch", "wb") as file:
+                write_patch(changes, file, scratch)
+            os.replace(file.name, self.patch)
+            ignored = sorted(omitted[Omission.IGNORED])
+            marked = "".join(f"!!\t{json.dumps(path)[1:-1]}\n" for path in ignored)
+            locations.write_atomically(self._summary, changes.describe("--name-status") + marked.encode())
+            left_out = {omission.value: sorted(paths) for omission, paths in omitted.items() if paths}
+            locations.write_atomically(self.folder + "/left-out.json", _encoded(left_out))
+            self.save(files_changed=len(changes.all), files_ignored=len(ignored))
 
-    def apply(self) -> None:
-        """Apply the whole patch to the project, or none of it."""
-        project = self.status["project_root"]
-        # Given a hunk that it cannot place, git changes nothing.
-        result = self.baseline.git("apply", "--whitespace=nowarn", self.patch, tree=project, accepts=(0, 1, 128))
-        if result.returncode:
-            said = result.stderr.decode(errors="replace").strip()
-            conflicts = self.baseline.differing(self.baseline.changed(), project)
-            named = [path for path in conflicts if path in said] or conflicts
-            cause = f"these files have changed since the run began: {', '.join(named)}" if named else said
-            raise ConflictError(f"nothing was applied, because {cause}")
-        self.save(applied_at=timestamp())
+    def _written_dependencies(self) -> list[str]:
+        layers = {path: self.layer(path) for path in self.start_state.dependencies}
+        return [
+            path + "/"
+            for path, top in layers.items()
+            if os.path.isdir(top) and (not os.access(top, os.R_OK) or os.listdir(top))
+        ]
+
+    def _has_new_history(self) -> bool:
+        """By the size of the reflog, since running git in the copy's repository is not safe."""
+        with suppress(OSError):
+            logs = (self.folder + "/baseline.git/logs/HEAD", self.worktree + "/.git/logs/HEAD")
+            return os.lstat(logs[0]).st_size != os.lstat(logs[1]).st_size
+        return False
+
+    def left_out(self) -> dict[str, list[str]]:
+        """What the run did that is not in the patch: paths, by the reason."""
+        with suppress(FileNotFoundError), open(self.folder + "/left-out.json") as file:
+            return dict(json.load(file))
+        return {}
+
+    @contextmanager
+    def changes(self) -> Iterator[tuple[Changes, str]]:
+        """What the patch does, also if the user has edited it, and a scratch folder."""
+        with self._scratch() as scratch:
+            is_edited = os.stat(self.patch).st_mtime_ns > os.stat(self._summary).st_mtime_ns
+            baseline = self.baseline.with_patch(self.patch, scratch + "/index") if is_edited else self.baseline
+            yield Changes(baseline), scratch
+
+    def receipt(self) -> Receipt:
+        """Marks the run as applied."""
+        return Receipt(self.folder + "/status.json", _encoded(self.status | {"applied_at": timestamp()}))
 
 
-class ConflictError(ShellguardError):
-    """The patch no longer fits the project."""
+def _encoded(data: object) -> bytes:
+    return json.dumps(data, indent=2).encode() + b"\n"
 
 
-def _ignored_build_folders(project: str) -> list[str]:
-    """`build` and `dist` are output only if the project's .gitignore says so."""
-    with suppress(OSError), open(project + "/.gitignore", errors="replace") as file:
-        lines = {line.strip().strip("/") for line in file}
-        return [f"/{name}" for name in ("build", "dist", "target", "out") if name in lines]
-    return []
+def _start_state(worktree: str, listing: Listing) -> StartState:
+    modes = {}
+    for path in set(listing.files).difference(listing.unreadable):
+        if stat.S_ISREG(mode := os.lstat(f"{worktree}/{path}").st_mode):
+            modes[path] = permissions(mode)
+    usual = statistics.mode(modes.values()) if modes else None
+    unusual = {path: mode for path, mode in modes.items() if mode != usual}
+    return StartState(listing.partly_listed, listing.empty, listing.dependencies, unusual, usual)
 
 
 def stored_runs(parent: str) -> Iterator[Run]:

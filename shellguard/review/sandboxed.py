@@ -13,6 +13,22 @@ from shellguard.sandbox import backends
 from shellguard.session.shim import client_arguments
 
 
+def _dependency_mounts(run: Run, project: str) -> list[list[str]]:
+    """Ways to show the left-out dependency folders, best first. Not every file system can be an overlay's top."""
+    lasting, temporary, read_only = [], [], []
+    for number, name in enumerate(run.start_state.dependencies):
+        path = os.path.join(project, name)
+        if name in run.start_state.partly_copied:
+            top = os.path.join(run.worktree, name)  # so that changes to its tracked files land in the copy
+        else:
+            top = locations.make_private_dir(run.layer(name))
+            temporary += ["--overlay-src", path, "--tmp-overlay", path]
+            read_only += ["--ro-bind", path, path]
+        work = locations.make_private_dir(f"{run.layers}/work/{number}")
+        lasting += ["--overlay-src", path, "--overlay", top, work, path]
+    return [lasting, temporary, read_only]
+
+
 def _in_projects_place(run: Run, project: str) -> list[str]:
     """A prefix under which the copy stands at the project's own path, or nothing if bwrap cannot do that here.
 
@@ -20,10 +36,8 @@ def _in_projects_place(run: Run, project: str) -> list[str]:
     """
     bwrap = locations.find_program("bwrap", outside=project)
     base = [bwrap or "", "--die-with-parent", "--dev-bind", "/", "/", "--bind", run.worktree, project]
-    paths = [os.path.join(project, name) for name in run.dependencies]
-    layered = [word for path in paths for word in ("--overlay-src", path, "--tmp-overlay", path)]
-    read_only = [word for path in paths for word in ("--ro-bind", path, path)]
-    for prefix in ([*base, *layered], [*base, *read_only]) if bwrap else ():
+    for mounts in _dependency_mounts(run, project) if bwrap else ():
+        prefix = [*base, *mounts]
         nested = [
             *prefix,
             bwrap or "",
@@ -37,6 +51,8 @@ def _in_projects_place(run: Run, project: str) -> list[str]:
             "true",
         ]
         if subprocess.run(nested, capture_output=True, stdin=subprocess.DEVNULL).returncode == 0:
+            if "--tmp-overlay" in mounts:
+                run.notices.append("anything that the run wrote to dependency folders with no tracked file is lost")
             return prefix
     return []
 
