@@ -1,6 +1,6 @@
 """What running under shellguard costs, as ratios to a floor that is measured in the same run.
 
-    .venv/bin/python benchmarks/sandbox.py [latency] [gate] [network] [review] [tenfold]
+    .venv/bin/python benchmarks/sandbox.py [latency] [gate] [network] [review] [large] [tenfold]
 
 Everything runs as an ordinary user in a scratch HOME and a network namespace of its own. Each time is the median of
 whole processes, run in turn with their floor, and each ratio the median of those pairs.
@@ -34,7 +34,7 @@ print(json.dumps([*(1000 * statistics.median(each[1:]) for each in times), stati
 PEAK = """
 import resource, subprocess, sys, time
 start = time.perf_counter()
-subprocess.run(sys.argv[1:], check=True, capture_output=True)
+subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
 print(f"{time.perf_counter() - start:9.2f} s{resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024:9.0f} MiB")
 """
 FILES = "import os, sys\nfor n in range(int(sys.argv[1])):\n os.makedirs(d := f'{sys.argv[2]}/d{n // 100}', exist_ok=True); open(f'{d}/f{n}', 'w').write(f'{n}\\n' * 100)"
@@ -151,27 +151,42 @@ def review(world):
     compare(world, "review run, 20,000 files / cp -a", ours, ["cp", "-a", ".", "../copy"], 5, tidy)
 
 
+def measure(world, name, *argv, given=""):
+    """Prints the time, and the peak memory of the largest process."""
+    result = world.run(PYTHON, "-c", PEAK, "shellguard", *argv, input=given, timeout=None, check=True)
+    print(f"{name:<44}{result.stdout}", end="", flush=True)
+
+
+def large(world):
+    """Review runs with a large file, and with many edits."""
+    world.run("sh", "-c", "head -c 150000000 /dev/urandom > large", check=True)
+    world.run(PYTHON, "-c", FILES, "3000", "tree", check=True)
+    for name, text in (
+        ("append to 150 MB", "echo more >> large"),
+        ("make 150 MB", "rm large; head -c 150000000 /dev/urandom > new"),
+        ("edit 3,000 files", "sed -i 1d tree/*/*"),
+    ):
+        measure(world, f"review run: {name}", "run", "--review", "-c", text)
+        for action in ("diff", "show", "apply"):
+            measure(world, f"  runs {action}", "runs", action)
+
+
 def tenfold(world):
     """Time and peak memory at a usual size of input, and at ten times that."""
-
-    def measure(name, *argv, given=""):
-        result = world.run(PYTHON, "-c", PEAK, "shellguard", *argv, input=given, timeout=None, check=True)
-        print(f"{name:<44}{result.stdout}", end="", flush=True)
-
     for times in (1, 10):
         world.policy(json.dumps({"command": {"deny": [f"tool{n} run" for n in range(1000 * times)]}}))
-        measure(f"load {1000 * times:,} rules", "check", "ls")
+        measure(world, f"load {1000 * times:,} rules", "check", "ls")
         world.policy("")
-        measure(f"judge {2000 * times:,} commands", "check", "-", given=" && ".join(["ls -l a"] * 2000 * times))
+        measure(world, f"judge {2000 * times:,} commands", "check", "-", given=" && ".join(["ls -l a"] * 2000 * times))
         world.run(PYTHON, "-c", FILES, str(20_000 * times), "tree", check=True, timeout=None)
-        measure(f"review run of {20_000 * times:,} files", "run", "--review", "-c", "echo >> tree/d0/f0")
+        measure(world, f"review run of {20_000 * times:,} files", "run", "--review", "-c", "echo >> tree/d0/f0")
         world.out(f"for n in {{1..{20_000 * times}}}; do : > f; done", timeout=None)
-        measure(f"log of {20_000 * times:,} more records", "log")
+        measure(world, f"log of {20_000 * times:,} more records", "log")
 
 
 if __name__ == "__main__":
     with Installation() as installation:
-        for benchmark in (latency, gate, network, review, tenfold):
+        for benchmark in (latency, gate, network, review, large, tenfold):
             if benchmark.__name__ in sys.argv or len(sys.argv) == 1:
                 with World(installation, ORDINARY) as made:
                     benchmark(made)
