@@ -45,7 +45,7 @@ def cached(name: str, key: object, compute: Callable[[], T], holds: Callable[[T]
     value = compute()
     payload = marshal.dumps((key, value))  # type: ignore[arg-type]
     with suppress(OSError):
-        locations.write_atomically(path, _checksum(payload) + payload)
+        locations.write_atomically(path, _checksum(payload) + payload, syncs=False)
     return value
 
 

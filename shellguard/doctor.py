@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from shellguard.agents import wiring
 from shellguard.audit.reading import read_trail
@@ -61,7 +62,7 @@ def _try_backend(name: str, environ: Mapping[str, str]) -> list[Finding]:
         )
         sessions = list(folders.live_sessions(probe))
         for session_folder, _ in sessions:
-            folders.ask(session_folder, "stop")
+            folders.stop(session_folder)
         folders.remove_tree(home)
     if result.returncode or not sessions:
         return [
@@ -135,9 +136,31 @@ def _agents(environ: Mapping[str, str]) -> list[Finding]:
     latest = {record.get("agent"): record["time"] for record in read_trail(environ) if record.get("event") == "command"}
     findings = []
     for agent in wiring.SET_UP:
-        is_wired = wiring.is_wired(agent, environ)
+        finding = _wiring_of(agent, environ)
         last = f"a command last came through at {latest[agent]}" if agent in latest else "no command has come through"
-        findings.append(
-            Finding(agent, "ok" if is_wired else "absent", f"{'wired' if is_wired else 'not wired'}; {last}")
-        )
+        findings.append(replace(finding, detail=f"{finding.detail}; {last}"))
     return findings
+
+
+def _wiring_of(agent: str, environ: Mapping[str, str]) -> Finding:
+    """An agent whose shell or hook does not start may carry on without it."""
+    try:
+        programs = wiring.wired_programs(agent, environ)
+    except ShellguardError as error:
+        return Finding(agent, "warning", f"cannot tell: {error}")
+    if not programs:
+        return Finding(agent, "absent", "not wired")
+    remedy = f"Run `shellguard setup {agent}`"
+    if broken := [path for path in programs if not _starts(path, environ)]:
+        return Finding(agent, "failed", f"NOT guarded: its settings name {broken[0]}, which does not start. {remedy}")
+    if agent == "claude" and len(programs) < 2:
+        return Finding(agent, "warning", f"it has only one of the shell and the hook. {remedy}")
+    return Finding(agent, "ok", "wired")
+
+
+def _starts(program: str, environ: Mapping[str, str]) -> bool:
+    option = "--version" if program.endswith("/bash") else "--help"
+    try:
+        return not subprocess.run([program, option], env=environ, input=b"", capture_output=True, timeout=60).returncode
+    except (OSError, subprocess.TimeoutExpired):
+        return False

@@ -76,12 +76,12 @@ def make_private_dir(path: str) -> str:
     return path
 
 
-def write_atomically(path: str, content: bytes, mode: int | None = None) -> None:
+def write_atomically(path: str, content: bytes, mode: int | None = None, *, syncs: bool = True) -> None:
     """`replace_file`, making the folders above `path` if need be."""
     from shellguard.system.files import replace_file  # not on every command's path
 
     make_private_dir(os.path.dirname(path))
-    replace_file(path, content, mode)
+    replace_file(path, content, mode, syncs=syncs)
 
 
 def find_program(name: str, *, outside: str = "", environ: Mapping[str, str] = os.environ) -> str | None:

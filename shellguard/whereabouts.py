@@ -131,14 +131,18 @@ def arrive(*, is_private: bool = False) -> "Arrival":
 
 def run_shim(hook: str, quoted: str, supervisor: "list[str]", bash: str) -> None:
     """The shim runs this file as its own code. The client is loaded by its path, which is quicker than a search."""
-    arrival = None if is_inside() else arrive()
-    from _frozen_importlib_external import SourceFileLoader
+    try:
+        arrival = None if is_inside() else arrive()
+        from _frozen_importlib_external import SourceFileLoader
 
-    package = sys.modules["shellguard"] = type(sys)("shellguard")
-    package.__path__ = [_PACKAGE]
-    sys.modules["shellguard.whereabouts"] = sys.modules[__name__]
-    for name, path in (("shellguard.wire", "/wire.py"), ("shellguard.session.client", "/session/client.py")):
-        module = sys.modules[name] = type(sys)(name)
-        exec(SourceFileLoader(name, _PACKAGE + path).get_code(name) or "", vars(module))
+        package = sys.modules["shellguard"] = type(sys)("shellguard")
+        package.__path__ = [_PACKAGE]
+        sys.modules["shellguard.whereabouts"] = sys.modules[__name__]
+        for name, path in (("shellguard.wire", "/wire.py"), ("shellguard.session.client", "/session/client.py")):
+            module = sys.modules[name] = type(sys)(name)
+            exec(SourceFileLoader(name, _PACKAGE + path).get_code(name) or "", vars(module))
+    except OSError as error:
+        posix.write(2, f"shellguard: the shim cannot start: {error.strerror}.\n".encode())
+        posix._exit(125)
     module.run_if_hook(hook, quoted, sys.argv[1:])
     module.main(supervisor, bash, sys.argv[1:], arrival=arrival)

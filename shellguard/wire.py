@@ -12,7 +12,8 @@ if TYPE_CHECKING:
     from typing import Any
 
 MAX_MESSAGE = 16 * 1024 * 1024
-_MAX_DESCRIPTORS = 64
+MAX_DESCRIPTORS = 208  # in one message. Linux takes 253
+_EMFILE = 24
 
 
 def send(connection: _socket.socket, message: "tuple[Any, ...]", descriptors: "Sequence[int]" = ()) -> None:
@@ -25,23 +26,30 @@ def send(connection: _socket.socket, message: "tuple[Any, ...]", descriptors: "S
 
 
 def receive(connection: _socket.socket) -> "tuple[tuple[Any, ...], list[int]]":
-    """The next message and its descriptors. The message is `("closed",)` at the end, and for anything malformed."""
+    """The next message and its descriptors. The message is `("closed",)` at the end, and for anything malformed.
+
+    Raises OSError if this process has no room for the descriptors. The message is then lost.
+    """
     descriptors: list[int] = []
+    is_cut = False
     try:
         flags = getattr(_socket, "MSG_CMSG_CLOEXEC", 0)
-        head, ancillary, _, _ = connection.recvmsg(4, _socket.CMSG_SPACE(4 * _MAX_DESCRIPTORS), flags)
+        head, ancillary, flags, _ = connection.recvmsg(4, _socket.CMSG_SPACE(4 * MAX_DESCRIPTORS), flags)
+        is_cut = bool(flags & _socket.MSG_CTRUNC)
         for _, kind, data in ancillary:
             if kind == _socket.SCM_RIGHTS:
                 descriptors += memoryview(data).cast("i")
         size = int.from_bytes(head + _read(connection, 4 - len(head)), "big")
         data = _read(connection, 4 + size) if size <= MAX_MESSAGE else b""
         message = marshal.loads(data[4:]) if data[:4] == _checksum(data[4:]) else None
-        if isinstance(message, tuple) and message and isinstance(message[0], str):
+        if isinstance(message, tuple) and message and isinstance(message[0], str) and not is_cut:
             return message, descriptors
     except (OSError, EOFError, ValueError, TypeError, MemoryError):
         pass
     for descriptor in descriptors:
         _socket.close(descriptor)
+    if is_cut:
+        raise OSError(_EMFILE, "Too many open files")
     return ("closed",), []
 
 

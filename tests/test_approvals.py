@@ -156,3 +156,10 @@ def test_a_retry_of_a_new_folder_or_a_lock_file(world):
     assert "--unsandboxed" in refused.stderr
     assert world.cli("approve", re.search(r"approve (\w+)", refused.stderr)[1]).returncode == 1
     assert (world.path("~/out/a").exists(), world.path("~/.gitconfig.lock").exists()) == (True, False)
+
+
+def test_what_a_retry_makes_has_the_commands_modes(world):
+    for text, name, mode in (("echo > ~/file", "~/file", 0o664), ("mkdir ~/folder", "~/folder", 0o775)):
+        approve(world, world.sh(text, umask=0o002))
+        world.out(text, umask=0o002)
+        assert world.path(name).stat().st_mode & 0o777 == mode

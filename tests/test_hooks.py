@@ -1,6 +1,7 @@
 """Hooks and set-up, without the agents themselves. `scripts/test --agents` drives those."""
 
 import json
+import shutil
 
 import pytest
 
@@ -93,8 +94,6 @@ def test_undo_keeps_later_edits_and_a_broken_file_is_left_alone(world):
 
 @pytest.mark.linux
 def test_a_language_server_has_a_clean_stdout(world):
-    import shutil
-
     from ruff import find_ruff_bin
 
     shutil.copy(find_ruff_bin(), world.mkdir("~/bin") / "ruff")
@@ -107,3 +106,20 @@ def test_a_language_server_has_a_clean_stdout(world):
     server.stdin.flush()
     size = int(server.stdout.readline().removeprefix(b"Content-Length: "))
     assert json.loads(server.stdout.read(size + 2))["result"]["serverInfo"]["name"] == "ruff"
+
+
+@pytest.mark.linux
+def test_doctor_tries_the_programs_that_an_agent_is_wired_to(world):
+    def report():
+        result = world.cli("doctor", "--json")
+        checks = {check["name"]: check["state"] for check in json.loads(result.stdout)["checks"]}
+        return result.returncode, [checks[agent] for agent in ("claude", "codex", "aider", "gemini")]
+
+    for agent in ("claude", "codex", "aider"):
+        world.cli("setup", agent, check=True)
+    assert report() == (0, ["ok", "ok", "ok", "absent"])
+    shutil.rmtree(world.path("~/.local/state/shellguard"))
+    assert report() == (1, ["failed", "failed", "failed", "absent"])
+    world.cli("setup", "claude", check=True)
+    world.write("~/.claude/settings.json", json.dumps({"env": {"CLAUDE_CODE_SHELL": world.shim}}))
+    assert report() == (0, ["warning", "ok", "ok", "absent"])

@@ -287,3 +287,26 @@ def test_git_over_http_and_ssh(web):
         f"git clone -q http://allowed.test:8000/r.git a && GIT_SSH_COMMAND='ssh -i ~/key' git clone -q ssh://allowed.test:2222{web.home}/site/r.git b"
     )
     assert "ssh.allowed_commands" in web.python("import os; os.system('ssh -p 2222 -i ~/key allowed.test id')").stderr
+
+
+@pytest.mark.parametrize("backend", ["bwrap", "landlock"])
+def test_each_connection_and_look_up_is_recorded_under_its_command(world, backend):
+    with_server(world, f"{{allow: [allowed.test], forward_ports: [8000]}}\nsandbox: {{backend: {backend}}}")
+    clients = ["curl -s allowed.test:8000", "curl -s other.test:8000"]
+    if backend == "bwrap":
+        clients += [
+            "curl -s --noproxy '*' allowed.test:8000",
+            "curl -s localhost:8000",
+            "busybox nslookup allowed.test",
+        ]
+    waiting = [
+        f"(until [ -e go ]; do sleep 0.05; done; {each}; touch done{n}) >/dev/null 2>&1 &"
+        for n, each in enumerate(clients)
+    ]
+    for text in waiting:
+        world.out(text)
+    world.out(f"touch go; until [ $(ls done* 2>/dev/null | wc -l) = {len(clients)} ]; do sleep 0.05; done")
+    texts = {each["command"]: each["text"] for each in world.log("command")}
+    records = [each for each in world.log() if each["event"] in ("connect", "dns", "approval")]
+    assert {texts[each["command"]] for each in records} == set(waiting)
+    assert {texts[each["command"]] for each in records if each.get("host") == "other.test"} == {waiting[1]}

@@ -30,14 +30,14 @@ def launch_agent(
     name = f"{agent}-{os.getpid()}"
     try:
         launch = Launch(request.policy, request.original, request.options, variables, approve, temporary, os.getpid())
-        locations.write_atomically(folder + "/launch.json", msgspec.json.encode(launch))
+        locations.write_atomically(folder + "/launch.json", msgspec.json.encode(launch), syncs=False)
         environ = {**os.environ, VARIABLE: folder + "/launch.json", "TMPDIR": temporary, "PWD": cwd}
         environ |= {"SHELLGUARD_SESSION": name, "SHELLGUARD_PROJECT": request.project}
         arguments, more = wiring.for_one_run(agent, program, arguments, environ, folder)
         return run_in_foreground([program, *arguments], environ | more, cwd)
     finally:
-        for session_folder, status in folders.live_sessions(os.environ):
-            if status["name"] == name:
-                folders.ask(session_folder, "stop")
+        for session_folder in folders.session_folders(os.environ):
+            if (identity := folders.read_identity(session_folder)) and identity.name == name:
+                folders.stop(session_folder)
         folders.remove_tree(folder)
         folders.remove_tree(temporary)

@@ -5,12 +5,13 @@ from __future__ import annotations
 import json
 import os
 import shlex
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
 from shellguard import locations
 from shellguard.agents import codex
+from shellguard.errors import ShellguardError
 from shellguard.session.shim import hook_path, shim_path
 
 AGENTS = ("claude", "codex", "gemini", "opencode", "aider")
@@ -61,9 +62,30 @@ def is_ours(value: object) -> bool:
     return "/shellguard/shim/" in json.dumps(value, default=str)
 
 
+def _texts(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from _texts(each)
+
+
+def wired_programs(agent: str, environ: Mapping[str, str]) -> list[str]:
+    """The shims and hooks that an agent's settings name. Raises ShellguardError if those cannot be read."""
+    from shellguard.agents.settings_files import read_settings
+
+    ours = [
+        text.removeprefix("SHELL=") for text in _texts(read_settings(settings_path(agent, environ))[1]) if is_ours(text)
+    ]
+    with suppress(ValueError):  # a hook is a command line
+        ours = [text if text.endswith("/bash") else next(filter(is_ours, shlex.split(text))) for text in ours]
+    return list(dict.fromkeys(ours))
+
+
 def is_wired(agent: str, environ: Mapping[str, str]) -> bool:
-    with suppress(OSError), open(settings_path(agent, environ), errors="replace") as file:
-        return "/shellguard/shim/" in file.read()
+    with suppress(ShellguardError):
+        programs = wired_programs(agent, environ)
+        return bool(programs) and all(os.access(path, os.X_OK) for path in programs)
     return False
 
 

@@ -13,7 +13,7 @@ from shellguard.doctor import examine
 
 def doctor_parser() -> ArgumentParser:
     parser = common.new_parser("doctor", "shellguard doctor")
-    parser.epilog = f"exit status: 0 if the policy loads and commands can run in a sandbox, else 1\n\n{parser.epilog}"
+    parser.epilog = f"exit status: 1 if the policy, the sandbox or an agent's wiring fails\n\n{parser.epilog}"
     parser.add_argument("--json", action="store_true", help="print one object")
     return parser
 

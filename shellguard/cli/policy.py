@@ -181,10 +181,9 @@ def _init(options: Namespace) -> None:
         raise ShellguardError(f"{existing} exists already, and was left as it is")
     hosts = _remote_hosts(project)
     path = os.path.join(project, ".shellguard.yaml")
-    with open(path, "x", encoding="utf-8", newline="\n") as file:
-        file.write(
-            _STARTER.format(hosts=json.dumps(hosts) + "    # the hosts of this project's git remotes" * bool(hosts))
-        )
+    remark = "    # the hosts of this project's git remotes" if hosts else ""
+    os.umask(umask := os.umask(0))
+    locations.write_atomically(path, _STARTER.format(hosts=json.dumps(hosts) + remark).encode(), 0o666 & ~umask)
     print(f"Wrote {plain(path)}. Edit it, run `shellguard test`, then `shellguard policy trust`.")
 
 

@@ -3,6 +3,7 @@
 import os
 from argparse import ArgumentParser, Namespace
 
+from shellguard import locations
 from shellguard.cli import common
 from shellguard.display import plain
 from shellguard.policy.loading import request_for
@@ -35,7 +36,13 @@ def status(options: Namespace) -> int:
     from shellguard.cli.runs import recent_runs, run_line
     from shellguard.container.image import describe
 
-    sessions = [each for _, each in folders.live_sessions(os.environ)]
+    live = dict(folders.live_sessions(os.environ))
+    sessions = list(live.values())
+    stuck = [folder for folder in folders.session_folders(os.environ) if folder not in live and folders.is_held(folder)]
+    for folder in stuck:
+        identity = folders.read_identity(folder)
+        which = f"session {identity.id} of {identity.project}" if identity else f"the session in {folder}"
+        common.warn_of([f"{which} does not answer. `shellguard stop` in its project ends it."])
     try:
         checker = Checker(request_for(os.environ, os.getcwd()), os.environ)
     except PolicyError as error:  # the sessions are still worth listing
@@ -47,7 +54,7 @@ def status(options: Namespace) -> int:
         recent = [{**run.status, "state": run.state} for run in runs]
         common.print_json({"version": STATUS_VERSION, "sessions": sessions, "runs": recent, "container": container})
         return 0
-    print(f"Sessions: {len(sessions) or ('hidden, since this is inside one' if is_inside() else 'none')}")
+    print(f"Sessions: {len(sessions) + len(stuck) or ('hidden, since this is inside one' if is_inside() else 'none')}")
     for each in sessions:
         owner = f"named {each['name']}" if each["name"] else f"of process {each['owner']}"
         gate = "on" if each["gate"] else "OFF"
@@ -70,21 +77,40 @@ def status(options: Namespace) -> int:
 
 def stop_parser() -> ArgumentParser:
     parser = common.new_parser("stop", "shellguard stop")
+    parser.epilog = f"exit status: 1 if a session could not be ended\n\n{parser.epilog}"
     parser.add_argument("--all", action="store_true", help="end every project's sessions")
     parser.add_argument("--project", metavar="DIR", help="the project's root")
     return parser
 
 
+def _identity(folder: str) -> folders.Identity | None:
+    """A session of an earlier version has to be asked."""
+    if identity := folders.read_identity(folder):
+        return identity
+    told = folders.ask(folder, "status")
+    return folders.Identity(told["id"], told["name"] or "", told["pid"], told["project"], "") if told else None
+
+
 def stop(options: Namespace) -> int:
-    project = request_for(os.environ, os.getcwd(), project=options.project).project
+    named = options.project or os.environ.get("SHELLGUARD_PROJECT")
+    if options.project and not os.path.isdir(options.project) and not options.all:
+        common.warn(f"warning: {options.project} is not a folder")
+    project = "" if options.all else os.path.realpath(named) if named else locations.project_root(os.getcwd())
     name = os.environ.get("SHELLGUARD_SESSION")
     count = 0
-    for folder, each in folders.live_sessions(os.environ):
-        if options.all or each["project"] == project or (name and each["name"] == name):
-            folders.ask(folder, "stop")
-            count += 1
-    print(f"Ended {count} session{'s' * (count != 1)}.")
-    return 0
+    left = []
+    for folder in filter(folders.is_held, folders.session_folders(os.environ)):
+        each = _identity(folder)
+        if each is None:
+            left += [folder] if folders.is_held(folder) else []
+        elif options.all or each.project == project or (name and each.name == name) or not os.path.isdir(each.project):
+            is_ended = folders.stop(folder)
+            count += is_ended
+            left += [] if is_ended else [folder]
+    print(f"Ended {count} session{'' if count == 1 else 's'}.")
+    for folder in left:
+        common.warn(f"the supervisor that holds {folder} does not answer, and could not be ended. `fuser` finds it.")
+    return 1 if left else 0
 
 
 def approve_parser() -> ArgumentParser:

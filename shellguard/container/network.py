@@ -53,10 +53,10 @@ class Tether:
 def connect(engine: Engine, name: str, tether: Tether, rules: Rules, trail: Trail, caller: Caller) -> dict[str, str]:
     """Serve the container's proxy and ports. Returns the proxy variables. Raises OSError."""
     if tether.has_entered():
-        gateway = Gateway(rules, trail, lambda inode: caller, tether.new_socket, tether.pid)
+        gateway = Gateway(rules, trail, lambda find_inode: caller, tether.new_socket, tether.pid)
         warnings = gateway.update(rules)
     else:  # it belongs to a root daemon, or to a virtual machine
-        gateway = Gateway(rules, trail, lambda inode: caller, None, 0)
+        gateway = Gateway(rules, trail, lambda find_inode: caller, None, 0)
         warnings = _start_tunnel(engine, name, gateway)
     for warning in warnings:
         caller.note(f"shellguard: warning: {warning}\n")

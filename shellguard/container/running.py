@@ -80,8 +80,8 @@ class Container:
         secrets = read_env_file(self._host_path(policy.container.env_file)) if policy.container.env_file else {}
         self._variables = {**named, **policy.env.set, **secrets, **settings["variables"]}
         self._trail = Trail(os.environ, "container-" + os.urandom(3).hex())
-        self._id = os.urandom(6).hex()
-        self._name = "shellguard-" + self._id
+        self.id = os.urandom(6).hex()
+        self._name = "shellguard-" + self.id
         self._refused: set[str] = set()
         self._approved: list[str] = []
         self._asking = threading.Lock()
@@ -113,7 +113,7 @@ class Container:
             self._approved = [command.shown for command in verdict.commands if command.verdict == "ask"]
         self._trail.add(
             "command",
-            command=self._id,
+            command=self.id,
             text=redact(self._text),
             cwd=os.getcwd(),
             verdict=ruling.verdict,
@@ -184,7 +184,7 @@ class Container:
                 limits.breach(policy, "memory", f"it was killed, with {policy.limits.memory / 2**20:g} MiB to use")
             )
         status = limits.TIMED_OUT if self._has_timed_out else status
-        self._trail.add("exit", command=self._id, status=status)
+        self._trail.add("exit", command=self.id, status=status)
         return status
 
     def _signal(self, process: int, number: int) -> None:

@@ -29,10 +29,17 @@ _POLL_SECONDS = 0.1
 class Caller(Protocol):
     """The command that made a connection."""
 
+    @property
+    def id(self) -> str:
+        """What its audit records carry as `command`."""
+
     def permits_host(self, host: str, subject: str, ruling: Ruling) -> bool:
         """Get an `ask` approved. Otherwise tell the command's caller of the refusal, once."""
 
     def note(self, text: str) -> None: ...
+
+
+CallerOf = Callable[[Callable[[], str]], Caller]  # takes a way to find the inode of the caller's socket
 
 
 class Rules:
@@ -65,9 +72,9 @@ class Rules:
 
 class Gateway:
     def __init__(
-        self, rules: Rules, trail: Trail, caller_of: Callable[[str], Caller], new_socket: NewSocket | None, inside: int
+        self, rules: Rules, trail: Trail, caller_of: CallerOf, new_socket: NewSocket | None, inside: int
     ) -> None:
-        """`caller_of` takes a socket's inode. Without `new_socket` there is no namespace, and so only a proxy."""
+        """Without `new_socket` there is no namespace, and so only a proxy."""
         self.rules = rules
         self._trail = trail
         self._caller_of = caller_of
@@ -82,8 +89,8 @@ class Gateway:
         self._bridges: tuple[Bridge, Bridge] | None = None
         if new_socket:
             self._bridges = (
-                Bridge(new_socket, socket.socket, lambda port: self.carried(port, "network.forward_ports")),
-                Bridge(socket.socket, new_socket, lambda port: self.carried(port, "network.expose_ports")),
+                Bridge(new_socket, socket.socket, lambda port, peer: self.carried(port, "network.forward_ports", peer)),
+                Bridge(socket.socket, new_socket, lambda port, _: self.carried(port, "network.expose_ports")),
             )
             try:
                 capture.capture(new_socket, self._listen(self._captured))
@@ -139,25 +146,34 @@ class Gateway:
             time.sleep(_POLL_SECONDS)
             self.update(self.rules)
 
-    def carried(self, port: int, rule: str) -> None:
-        self._trail.add("connect", host="localhost", port=port, verdict="allow", rule=rule)
+    def carried(self, port: int, rule: str, client_port: int = 0) -> None:
+        """The command is the client's, or else the one that listens on `port`."""
+        caller = self._caller("tcp", client_port or port)()
+        self._record("connect", caller, host="localhost", port=port, verdict="allow", rule=rule)
+
+    def _record(self, event: str, caller: Caller, **fields: object) -> None:
+        self._trail.write([(time.time_ns(), event, fields)], caller.id)
 
     def _caller(self, protocol: str, port: int) -> Callable[[], Caller]:
-        """Finds the command behind a local port, but only if it must be told or asked something."""
+        """Finds the command behind a local port, once."""
 
-        @cache
-        def find() -> Caller:
-            inodes = [inode for each, _, inode in socket_table(self._inside, protocol) if each == port]
-            return self._caller_of(inodes[0] if inodes else "")
+        def find_inode() -> str:
+            rows = socket_table(self._inside, protocol)
+            return next((inode for each, _, inode in rows if each == port and inode != "0"), "")
 
-        return find
+        return cache(lambda: self._caller_of(find_inode))
 
     def _admit(self, event: str, host: Host, port: int | None, ruling: Ruling, caller: Callable[[], Caller]) -> None:
         subject = f"connection to {spell_host(host, port)}"
         is_allowed = ruling.verdict == "allow" or caller().permits_host(str(host), subject, ruling)
         if not is_allowed or event == "dns":
-            self._trail.add(
-                event, host=str(host), port=port, verdict="allow" if is_allowed else ruling.verdict, rule=ruling.rule
+            self._record(
+                event,
+                caller(),
+                host=str(host),
+                port=port,
+                verdict="allow" if is_allowed else ruling.verdict,
+                rule=ruling.rule,
             )
         if not is_allowed:
             raise RefusedError(display.refusal(subject, ruling))
@@ -201,17 +217,18 @@ class Gateway:
         rules = self.rules
         ruling = rules.judge.host(host, port)
         self._admit("connect", host, port, ruling, caller)
+        command = caller()  # while its socket is sure to be there
         fields = {"host": str(host), "port": port, "verdict": "allow", "rule": ruling.rule}
         try:
             way_out = self._connect(host, port, is_http, rules, caller)
         except RefusedError:
             raise
         except OSError as error:
-            self._trail.add("connect", **fields, error=str(error))
+            self._record("connect", command, **fields, error=str(error))
             if "upstream proxy" in str(error):
                 caller().note(f"shellguard: cannot reach {spell_host(host, port)}: {display.plain(str(error))}\n")
             raise OSError(f"cannot reach {spell_host(host, port)}: {error.strerror or error}") from None
-        self._trail.add("connect", **fields)
+        self._record("connect", command, **fields)
         return way_out
 
     def _connect(self, host: Host, port: int, is_http: bool, rules: Rules, caller: Callable[[], Caller]) -> Exit:

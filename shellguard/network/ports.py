@@ -37,7 +37,8 @@ def listening_ports(pid: int | str) -> set[int]:
 class Bridge:
     """Listens on one side's loopback, and connects each client to the same port on the other side's."""
 
-    def __init__(self, listen_with: NewSocket, connect_with: NewSocket, report: Callable[[int], None]) -> None:
+    def __init__(self, listen_with: NewSocket, connect_with: NewSocket, report: Callable[[int, int], None]) -> None:
+        """`report` gets the port and the client's own."""
         self._listen_with = listen_with
         self._connect_with = connect_with
         self._report = report
@@ -73,7 +74,7 @@ class Bridge:
         return listener
 
     def _carry(self, client: socket.socket, port: int) -> None:
-        self._report(port)
+        self._report(port, client.getpeername()[1])
         for family, address in _LOOPBACKS:
             with self._connect_with(family, socket.SOCK_STREAM, 0) as server:
                 if server.connect_ex((address, port)) == 0:

@@ -16,6 +16,9 @@ class Authorship:
         self._opened: dict[str, int] = {}
         self._stamps: dict[str, object] = {}
 
+    def is_empty(self) -> bool:
+        return not self._opened and not any(self._stamps.values())
+
     def note(self, path: str) -> None:
         """A command is about to write `path`, which is new or not hidden."""
         self._opened[path] = time.time_ns()
@@ -55,7 +58,7 @@ class Suspects:
     def add(self, path: str) -> None:
         with suppress(OSError):
             if path not in self:
-                locations.write_atomically(self._mark(path), b"")
+                locations.write_atomically(self._mark(path), b"", syncs=False)
 
     def __contains__(self, path: str) -> bool:
         return os.path.exists(self._mark(path))

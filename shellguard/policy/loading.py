@@ -33,7 +33,10 @@ def request_for(
     project = project or environ.get("SHELLGUARD_PROJECT")
     root = os.path.realpath(os.path.join(cwd, project)) if project else locations.project_root(cwd)
     if not os.path.isdir(root):
-        raise PolicyError(f"the project {root} is not a folder")
+        raise PolicyError(
+            f"the project {root} is not a folder. If it has been moved, start again in its new place, "
+            "and correct --project or SHELLGUARD_PROJECT."
+        )
     settings = dict(options or {})
     if mode := environ.get("SHELLGUARD_MODE", "").lower():
         if mode not in ("build", "plan"):

@@ -19,6 +19,13 @@ from shellguard import bootstrap, cache, processes, wire
 from shellguard.sandbox.plan import Backend, Confinement, Guard, SandboxError, UnavailableError
 
 _START_SECONDS = 30
+_SPAWNER = "shellguard.sandbox.spawner"
+
+
+def has_commands() -> bool:
+    """Whether anything lives in this process's sandboxes but their own parts. Only Linux can tell."""
+    below = processes.descendants([os.getpid()])[1:]
+    return sys.platform != "linux" or any(_SPAWNER not in " ".join(processes.arguments(pid)) for pid in below)
 
 
 class Slot(Struct):
@@ -72,7 +79,7 @@ class Sandbox:
         self._held: list[int] = []
         self._control, theirs = _pair()
         with theirs, tempfile.TemporaryFile(dir=confinement.shared) as errors:
-            program = [*bootstrap.command("shellguard.sandbox.spawner"), str(theirs.fileno())]
+            program = [*bootstrap.command(_SPAWNER), str(theirs.fileno())]
             wrapping = backend.wrap(confinement, guards, program, beside)
             try:
                 self._process = subprocess.Popen(
@@ -161,9 +168,9 @@ class Sandbox:
     def socket(self, family: int, kind: int, protocol: int = 0) -> socket.socket:
         """A new socket on the sandbox's network."""
         with self._ask("socket", int(family), int(kind), protocol) as reply:
-            _, descriptors = wire.receive(reply)
+            (_, *cause), descriptors = wire.receive(reply)
         if not descriptors:
-            raise OSError("the sandbox has ended")
+            raise OSError(cause[0] if cause else "the sandbox has ended")
         return socket.socket(fileno=descriptors[0])
 
     def retire(self) -> None:

@@ -80,21 +80,31 @@ def _serve(control: _socket.socket, gate_filter: bytes, sessions: set[int]) -> N
             if descriptor == woken:
                 os.read(woken, 4096)
                 continue
-            (kind, *details), received = wire.receive(control)
+            try:
+                (kind, *details), received = wire.receive(control)
+            except OSError:
+                continue  # there was no room for its socket, so the supervisor sees that end
             if kind == "closed":
                 return
             is_retired |= kind == "retire"
             if kind == "socket":
-                made, reply = _socket.socket(*details), _socket.socket(fileno=received[0])
-                _tell(reply, ("socket",), [made.fileno()])
-                made.close()
-                reply.close()
+                _lend_socket(_socket.socket(fileno=received[0]), details)
             elif kind == "slot":
                 _fork(_socket.socket(fileno=received[0]), slots, gate_filter)
                 sessions.update(() if sys.platform == "linux" else slots)
         # On macOS, what a command has left running is no child of ours, and must still end with the session.
         if not _reap(slots) and is_retired and os.getpid() != 1 and not sessions:
             return
+
+
+def _lend_socket(reply: _socket.socket, kind: list[int]) -> None:
+    try:
+        made = _socket.socket(*kind)
+        _tell(reply, ("socket",), [made.fileno()])
+        made.close()
+    except OSError as error:  # a kernel without IPv6, for one
+        _tell(reply, ("failed", error.strerror))
+    reply.close()
 
 
 def _fork(slot: _socket.socket, slots: dict[int, _socket.socket], gate_filter: bytes) -> None:
@@ -162,21 +172,41 @@ def _wait_for_command(slot: _socket.socket, gate_filter: bytes) -> "NoReturn":
     if kind != "run":
         os._exit(0)
     job = details[0]
-    floor = max([2, *job["numbers"], *job["on_terminal"]]) + 1
-    slot = _socket.socket(fileno=fcntl.fcntl(slot.detach(), fcntl.F_DUPFD_CLOEXEC, floor))
-    sources = {n: fcntl.fcntl(fd, fcntl.F_DUPFD_CLOEXEC, floor) for n, fd in zip(job["numbers"], received, strict=True)}
-    for descriptor in received:
-        os.close(descriptor)
+    wanted = {0, 1, 2, *job["numbers"]}
+    sources = {number: _set_aside(each, wanted) for number, each in zip(job["numbers"], received, strict=True)}
+    moved = _socket.socket(fileno=_set_aside(os.dup(slot.fileno()), wanted))
+    slot.close()
+    try:
+        _become(job, moved, sources)
+    except BaseException as error:
+        _tell(moved, ("failed", str(error)))
+    os._exit(125)
+
+
+def _set_aside(descriptor: int, wanted: set[int]) -> int:
+    """The same file under a low number that the command has no use for. High ones may be past the limit."""
+    number, floor = descriptor, 3
+    while number in wanted:
+        number = fcntl.fcntl(descriptor, fcntl.F_DUPFD_CLOEXEC, floor)
+        os.close(number if number in wanted else descriptor)
+        floor = number + 1
+    os.set_inheritable(number, False)
+    return number
+
+
+def _become(job: "dict[str, Any]", slot: _socket.socket, sources: dict[int, int]) -> None:
     try:
         os.chdir(job["cwd"])
     except OSError as error:
         raise OSError(f"cannot work in {job['cwd']} inside the sandbox: {error.strerror}") from None
     if job["on_terminal"]:
-        sources |= dict.fromkeys(job["on_terminal"], _attach_terminal(slot, job, floor, list(sources.values())))
+        sources |= dict.fromkeys(job["on_terminal"], _attach_terminal(slot, job, list(sources.values())))
     for number in range(3):
         if number not in sources:
             os.close(number)
     for number, source in sources.items():
+        if 0 <= (limit := resource.getrlimit(resource.RLIMIT_NOFILE)[0]) <= number:
+            raise OSError(f"cannot pass on descriptor {number}, because `ulimit -Hn` is {limit}. Close it first.")
         os.dup2(source, number)
     _inherit(job)
     try:
@@ -197,7 +227,7 @@ def _rehearse_message(message: "tuple[Any, ...]", descriptors: list[int]) -> "tu
 
 def _rehearse() -> None:
     limits = {resource.RLIMIT_CORE: resource.getrlimit(resource.RLIMIT_CORE)}
-    job = {"umask": 0o077, "ignored_signals": list(_IGNORED), "limits": limits, "niceness": -20}
+    job = {"umask": 0o077, "ignored_signals": list(_IGNORED), "limits": limits, "niceness": -20, "processors": []}
     _inherit(_rehearse_message(("run", job, {str(number): str(number) * 40 for number in range(64)}), [0])[1])
     os.close(fcntl.fcntl(0, fcntl.F_DUPFD_CLOEXEC, 3))
 
@@ -207,23 +237,32 @@ def _inherit(job: "dict[str, Any]") -> None:
     for number in {*_IGNORED, _signal.SIGPIPE, _signal.SIGXFSZ, _signal.SIGCHLD, *job["ignored_signals"]}:
         _signal.signal(number, _signal.SIG_IGN if number in job["ignored_signals"] else _signal.SIG_DFL)
     for kind, limits in job["limits"].items():
-        ceiling = resource.getrlimit(kind)[1]
-        capped = [limit if ceiling < 0 or 0 <= limit <= ceiling else ceiling for limit in limits]
-        resource.setrlimit(kind, (capped[0], capped[1]))
-    if job["niceness"] > os.getpriority(os.PRIO_PROCESS, 0):
-        os.setpriority(os.PRIO_PROCESS, 0, job["niceness"])
+        current = resource.getrlimit(kind)
+        soft, hard = (limit if current[1] < 0 or 0 <= limit <= current[1] else current[1] for limit in limits)
+        try:
+            if (soft, hard) != current:
+                resource.setrlimit(kind, (soft, hard))
+        except (ValueError, OSError) as error:  # macOS refuses any stack limit to Python, and some for memory
+            if kind == resource.RLIMIT_FSIZE:  # the policy may have set this one
+                raise OSError(f"cannot limit the size of files: {error}") from None
+    try:
+        if job["niceness"] > os.getpriority(os.PRIO_PROCESS, 0):
+            os.setpriority(os.PRIO_PROCESS, 0, job["niceness"])
+        if sys.platform == "linux" and job["processors"]:
+            os.sched_setaffinity(0, job["processors"])
+    except OSError:
+        return  # Seatbelt or a cgroup has a say in these too
 
 
-def _attach_terminal(slot: _socket.socket, job: "dict[str, Any]", floor: int, others: list[int]) -> int:
+def _attach_terminal(slot: _socket.socket, job: "dict[str, Any]", others: list[int]) -> int:
     """Give the command a terminal of its own, so that it can never type into the caller's. Returns in the command."""
     master, opened = os.openpty()
-    terminal: int = fcntl.fcntl(opened, fcntl.F_DUPFD_CLOEXEC, floor)
+    terminal = _set_aside(opened, {0, 1, 2, *job["numbers"]})
     fcntl.ioctl(terminal, termios.TIOCSCTTY, 0)
     termios.tcsetattr(terminal, termios.TCSANOW, job["terminal_modes"])
     termios.tcsetwinsize(terminal, job["terminal_size"])
     wire.send(slot, ("terminal",), [master])
     os.close(master)
-    os.close(opened)
     _signal.signal(_signal.SIGCHLD, _signal.SIG_DFL)
     if (pid := os.fork()) == 0:
         os.setpgid(0, 0)

@@ -25,6 +25,7 @@ class Question(Struct):
     cwd: str
     choices: dict[str, str] = field(default_factory=CHOICES.copy)
     detail: Any = None  # comes back with the grant
+    command: str = ""  # the id of the one that first asked
     id: str = field(default_factory=lambda: "r" + os.urandom(4).hex())
     is_answered: threading.Event = field(default_factory=threading.Event)
 
@@ -41,6 +42,9 @@ class Approvals:
         self._grants: dict[Hashable, Grant] = {}
         self._pending: dict[Hashable, Question] = {}
         self._has_console = has_console
+
+    def is_empty(self) -> bool:
+        return not self._grants and not self._pending
 
     def take(self, key: Hashable, *, keeps: bool = False) -> Grant | None:
         """The grant for `key`, which is used up unless it is for the session."""
@@ -91,5 +95,10 @@ class Approvals:
             ]
 
     def _record(self, question: Question, verdict: str, choice: str) -> None:
-        fields = {"request": question.id, "subject": redact(question.subject), "choice": choice}
+        fields = {
+            "command": question.command,
+            "request": question.id,
+            "subject": redact(question.subject),
+            "choice": choice,
+        }
         self._trail.add("approval", **fields, verdict=verdict, rule=question.ruling.rule)

@@ -13,6 +13,12 @@ from typing import Any
 from shellguard import wire
 
 
+def has_spoken(connection: socket.socket) -> bool:
+    poller = select.poll()  # `select` takes no descriptor above 1023
+    poller.register(connection, select.POLLIN)
+    return bool(poller.poll(0))
+
+
 class Channel:
     def __init__(self, connection: socket.socket) -> None:
         self.connection = connection
@@ -42,7 +48,7 @@ class Channel:
 
     def is_waiting(self) -> bool:
         """Whether the client still wants its command."""
-        if threading.get_ident() == self._reader and self.is_open and select.select([self.connection], [], [], 0)[0]:
+        if threading.get_ident() == self._reader and self.is_open and has_spoken(self.connection):
             self._receive_while_idle()
         return self.is_open and not self.fatal_signal
 

@@ -20,6 +20,8 @@ FAILED = 125
 _FORWARDED = ("HUP", "INT", "QUIT", "TERM", "USR1", "USR2", "ALRM", "ABRT", "PIPE", "CONT", "TSTP", "WINCH")
 _PIPE_OR_FILE = (0o010000, 0o100000)
 _DIRECTORY = 0o040000
+_MAX_INHERITED = 200
+_PATIENCE_SECONDS = 10  # with a session that is starting or ending
 
 
 def say(text: str) -> None:
@@ -44,7 +46,9 @@ def _descriptors() -> list[int]:
                 numbers.append(int(name))
         except OSError:
             continue
-    return numbers[:48]
+    if len(numbers) > _MAX_INHERITED:
+        say(f"shellguard: warning: the command gets only the first {_MAX_INHERITED} of {len(numbers)} open files.\n")
+    return sorted(numbers)[:_MAX_INHERITED]
 
 
 def _as_utf8(text: str) -> str:
@@ -111,21 +115,40 @@ def main(
         posix.execv(bash, ["bash", *arguments])
     if _signal.getsignal(_signal.SIGINT) == _signal.default_int_handler:
         _signal.signal(_signal.SIGINT, _signal.SIG_DFL)
-    request = _request(arguments, options or {})
-    folder, name, owner, connection = arrival or whereabouts.arrive(is_private=request.get("is_private", False))
-    for attempt in range(200):
+    try:
+        request = _request(arguments, options or {})
+        arrival = arrival or whereabouts.arrive(is_private=request.get("is_private", False))
+        status = _run(supervisor, request, prompt, arrival)
+    except OSError as error:
+        fail(f"cannot hand the command to its session: {error.strerror or error}.")
+    if status < 0:
+        _die(-status)
+    posix._exit(status)
+
+
+def _run(
+    supervisor: "list[str]",
+    request: "dict[str, Any]",
+    prompt: "Callable[..., Any] | None",
+    arrival: "whereabouts.Arrival",
+) -> int:
+    folder, name, owner, connection = arrival
+    attempt, deadline = 0, 0.0
+    while connection is None or (status := _Conversation(connection, request, prompt).run()) is None:
         if connection is None:
             from shellguard.session.starting import start_supervisor
 
+            deadline = deadline or posix.times().elapsed + _PATIENCE_SECONDS
             settings = {"folder": folder, "name": name, "owner": owner, "request": request}
             if failure := start_supervisor(supervisor, settings, attempt):
                 fail(f"cannot start a session: {failure}")
-        elif (status := _Conversation(connection, request, prompt).run()) is not None:
-            if status < 0:
-                _die(-status)
-            posix._exit(status)
+        else:
+            deadline = 0.0
+        attempt += 1
         connection = whereabouts.connect(folder)
-    fail("cannot reach the session's supervisor. Run the command again.")
+        if attempt > 200 or (connection is None and attempt > 4 and 0 < deadline < posix.times().elapsed):
+            fail("the session takes no commands. Run this one again, or ask the user to run `shellguard stop`.")
+    return status
 
 
 def _widen_pipes() -> None:

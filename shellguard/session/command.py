@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import resource
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -31,7 +32,7 @@ from shellguard.syntax import MAX_TEXT
 
 REFUSED, SYNTAX_ERROR, FAILED = 126, 2, 125
 _MAX_ARGUMENT = 128 * 1024 - 1
-_SCRIPT_DESCRIPTOR = 200
+_SCRIPT_DESCRIPTOR = 200  # or the first free one below it
 
 
 def _shown(line: wrappers.Wrapper, verdict: Verdict) -> str:
@@ -198,9 +199,6 @@ class Command:
     def _execute(self, operands: list[str], more: dict[int, int] | None = None) -> int:
         request, setup = self.request, self.watch.setup
         descriptors = {n: fd for n, fd in self.descriptors.items() if n not in request.on_terminal} | (more or {})
-        niceness = 0
-        with suppress(OSError):
-            niceness = os.getpriority(os.PRIO_PROCESS, request.pid)
         # Bash reads .bashrc when stdin is a socket, as it often is under an agent.
         options = [*([] if self.shell.is_interactive else ["--norc"]), *self.shell.options]
         job = {
@@ -214,8 +212,9 @@ class Command:
             "terminal_modes": request.terminal_modes,
             "terminal_size": request.terminal_size,
             "ignored_signals": request.ignored_signals,
-            "limits": limits.inherited_limits(request.pid, request.limits, setup.policy),
-            "niceness": niceness,
+            "limits": request.resources.limits_under(setup.policy),
+            "niceness": request.resources.niceness,
+            "processors": request.resources.processors,
         }
         self.job.meter.restart()
         self.job.start(job, list(descriptors.values()))
@@ -228,17 +227,17 @@ class Command:
         """A script on stdin, or an interactive shell."""
         feed = Feed()
         stdin = os.dup(self.descriptors[0]) if 0 in self.descriptors else os.open(os.devnull, os.O_RDONLY)
-        in_background(self._feed, feed, stdin, state)
+        highest = min(_SCRIPT_DESCRIPTOR, resource.getrlimit(resource.RLIMIT_NOFILE)[0] - 1)
+        number = next((each for each in range(highest, 2, -1) if each not in self.descriptors), highest + 1)
+        in_background(self._feed, feed, number, stdin, state)
         try:
-            return self._execute(
-                ["--", f"/dev/fd/{_SCRIPT_DESCRIPTOR}", *self.shell.arguments[1:]], {_SCRIPT_DESCRIPTOR: feed.script}
-            )
+            return self._execute(["--", f"/dev/fd/{number}", *self.shell.arguments[1:]], {number: feed.script})
         finally:
             feed.stop()
 
-    def _feed(self, feed: Feed, stdin: int, state: State) -> None:
+    def _feed(self, feed: Feed, number: int, stdin: int, state: State) -> None:
         prompts = self.request.prompts or 0 in self.request.on_terminal
-        given = f"exec {_SCRIPT_DESCRIPTOR}<&-; BASH_ARGV0=bash; " + "trap 'break 999 2>/dev/null' INT; " * prompts
+        given = f"exec {number}<&-; BASH_ARGV0=bash; " + "trap 'break 999 2>/dev/null' INT; " * prompts
         try:
             # The first command shares its line with that, so that line numbers hold. Until then bash only waits.
             while feed.give(given if given.endswith(" ") else given + " "):

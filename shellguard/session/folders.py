@@ -1,19 +1,49 @@
 """Sessions' folders: who holds one, how to reach its supervisor, and how it is cleared away."""
 
 import fcntl
+import json
 import os
 import shutil
+import signal
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
-from shellguard import locations, wire
+import msgspec
+
+from shellguard import locations, processes, wire
 from shellguard.whereabouts import connect
 
+SUPERVISOR = "shellguard.session.supervisor"
+TEMPORARY = ("tmp", "host-tmp")  # the session's /tmp, or a link to it
 _CS_DARWIN_USER_TEMP_DIR = 65537
+_ANSWER_SECONDS = 5
+
+
+class Identity(msgspec.Struct, frozen=True):
+    """What a folder says of its session, for when the supervisor cannot."""
+
+    id: str
+    name: str
+    pid: int
+    project: str
+    first_directory: str
+    is_handed_over: bool = False  # its supervisor has made way for another
+
+
+def write_identity(folder: str, identity: Identity) -> None:
+    locations.write_atomically(
+        folder + "/session.json", json.dumps(msgspec.to_builtins(identity)).encode(), syncs=False
+    )
+
+
+def read_identity(folder: str) -> Identity | None:
+    with suppress(ValueError, TypeError):
+        return Identity(**json.loads(processes.read(folder + "/session.json")))
+    return None
 
 
 def lock(folder: str) -> int | None:
@@ -49,8 +79,10 @@ def remove_tree(path: str) -> None:
     shutil.rmtree(path, ignore_errors=True)
 
 
-def empty(folder: str) -> None:
+def empty(folder: str, kept: Collection[str] = ()) -> None:
     for entry in os.scandir(folder):
+        if entry.name in kept:
+            continue
         if entry.name == "host-tmp" and entry.is_symlink():
             remove_tree(os.readlink(entry.path))
         if entry.is_dir(follow_symlinks=False):
@@ -100,7 +132,7 @@ def ask(folder: str, *message: Any) -> Any:
     if connection is None:
         return None
     try:
-        connection.settimeout(30)
+        connection.settimeout(_ANSWER_SECONDS)
         wire.send(connection, message)
         return next(iter(wire.receive(connection)[0][1:]), None)
     except OSError:
@@ -113,3 +145,34 @@ def live_sessions(environ: Mapping[str, str]) -> Iterator[tuple[str, dict[str, A
     for folder in session_folders(environ):
         if status := ask(folder, "status"):
             yield folder, status
+
+
+def is_held(folder: str) -> bool:
+    """Whether its supervisor lives."""
+    if (descriptor := lock(folder)) is not None:
+        os.close(descriptor)
+    return descriptor is None and os.path.isdir(folder)
+
+
+def _is_let_go(folder: str, seconds: float) -> bool:
+    deadline = time.monotonic() + seconds
+    while (is_alive := is_held(folder)) and time.monotonic() < deadline:
+        time.sleep(0.01)
+    return not is_alive
+
+
+def stop(folder: str) -> bool:
+    """End a session, by force if its supervisor is stuck. Its sandbox dies with it. False if it lives on."""
+    identity = read_identity(folder)
+    ask(folder, "stop")
+    if not _is_let_go(folder, 1) and identity:
+        is_supervisor = sys.platform != "linux" or SUPERVISOR in " ".join(processes.arguments(identity.pid))
+        if is_supervisor:
+            processes.send_signal(identity.pid, signal.SIGKILL)
+    if not _is_let_go(folder, _ANSWER_SECONDS if identity else 0):
+        return False
+    with suppress(OSError):
+        if (descriptor := lock(folder)) is not None:
+            remove(folder)
+            os.close(descriptor)
+    return True

@@ -77,7 +77,7 @@ class GitIgnore:
 
     def _put(self, name: str, text: str) -> str:
         outside, inside = self._shared_path(name)
-        locations.write_atomically(outside, os.fsencode(text + "\n"))
+        locations.write_atomically(outside, os.fsencode(text + "\n"), syncs=False)
         return inside
 
     def _excludes(self, repository: Repository, environment: dict[str, str], default: str) -> tuple[str, str]:

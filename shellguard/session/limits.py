@@ -1,5 +1,6 @@
 """`limits.*`, and the caller's own resource limits, which a command inherits."""
 
+import errno
 import os
 import resource
 import signal
@@ -8,26 +9,76 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
+from msgspec import Struct
+
 from shellguard import display, processes
 from shellguard.policy.model import Policy
 
 TIMED_OUT = 124
-_INHERITED = [
-    getattr(resource, "RLIMIT_" + name)
-    for name in ("CPU", "FSIZE", "DATA", "STACK", "CORE", "NOFILE", "AS", "NPROC", "MEMLOCK")
-]
+_INHERITED = {  # with the option of `ulimit`
+    resource.RLIMIT_CPU: "t", resource.RLIMIT_FSIZE: "f", resource.RLIMIT_DATA: "d", resource.RLIMIT_STACK: "s",
+    resource.RLIMIT_CORE: "c", resource.RLIMIT_NOFILE: "n", resource.RLIMIT_AS: "v", resource.RLIMIT_NPROC: "u",
+    resource.RLIMIT_MEMLOCK: "l",
+}  # fmt: skip
 _POLL_SECONDS = 0.02
+_OPEN_MAX = 10240  # the most that older versions of macOS take
 
 
-def inherited_limits(client: int, stated: dict[int, tuple[int, int]], policy: Policy) -> dict[int, tuple[int, int]]:
-    limits = dict(stated)
-    if sys.platform == "linux":
-        with suppress(OSError):
-            limits = {kind: resource.prlimit(client, kind) for kind in _INHERITED}
-    if size := policy.limits.file_size:
-        soft, hard = limits.get(resource.RLIMIT_FSIZE, (-1, -1))
-        limits[resource.RLIMIT_FSIZE] = (size if soft < 0 else min(soft, size), size if hard < 0 else min(hard, size))
-    return limits
+class Resources(Struct, frozen=True):
+    """What a child of the client would have inherited."""
+
+    limits: dict[int, tuple[int, int]]
+    niceness: int = 0
+    processors: list[int] = []
+
+    @classmethod
+    def of(cls, client: int, stated: dict[int, tuple[int, int]]) -> "Resources":
+        try:
+            niceness = os.getpriority(os.PRIO_PROCESS, client)
+            if sys.platform == "linux":
+                limits = {kind: resource.prlimit(client, kind) for kind in _INHERITED}
+                return cls(limits, niceness, list(os.sched_getaffinity(client)))
+            return cls(stated, niceness)
+        except OSError:
+            return cls(stated)
+
+    def out_of_reach(self) -> list[str]:
+        """What this process cannot give a command, since only root can take back a hard limit or a nice value."""
+        names = [
+            f"ulimit -H{_INHERITED[kind]}"
+            for kind, (_, hard) in self.limits.items()
+            if (own := resource.getrlimit(kind)[1]) >= 0 and not 0 <= hard <= own
+        ]
+        return [*names, "nice"] if self.limits and self.niceness < os.getpriority(os.PRIO_PROCESS, 0) else names
+
+    def limits_under(self, policy: Policy) -> dict[int, tuple[int, int]]:
+        if not (size := policy.limits.file_size):
+            return self.limits
+        soft, hard = (
+            size if each < 0 else min(each, size) for each in self.limits.get(resource.RLIMIT_FSIZE, (-1, -1))
+        )
+        return self.limits | {resource.RLIMIT_FSIZE: (soft, hard)}
+
+
+def lift_soft_limits() -> None:
+    """The first client's are meant for its command, not for the supervisor."""
+    for kind in _INHERITED.keys() - {resource.RLIMIT_STACK, resource.RLIMIT_CORE}:
+        soft, hard = resource.getrlimit(kind)
+        try:
+            resource.setrlimit(kind, (hard, hard))
+        except (ValueError, OSError):
+            if kind == resource.RLIMIT_NOFILE:
+                with suppress(ValueError, OSError):
+                    resource.setrlimit(kind, (max(soft, _OPEN_MAX), hard))
+
+
+def explained(error: OSError) -> str:
+    if error.errno != errno.EMFILE:
+        return str(error)
+    return (
+        f"the session has too many files open: `ulimit -Hn` was {resource.getrlimit(resource.RLIMIT_NOFILE)[1]} when "
+        "it began. Let some commands end, or start the agent with a higher limit."
+    )
 
 
 def breach(policy: Policy, name: str, what: str) -> str:

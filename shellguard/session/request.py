@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from shellguard.session.launches import VARIABLE, launch_of
+from shellguard.session.limits import Resources
 
 
 @lru_cache(maxsize=1)  # an agent sends the same one with nearly every command
@@ -44,6 +45,10 @@ class ClientRequest(msgspec.Struct, dict=True):
     def environ(self) -> dict[str, str]:
         """Shared between requests, so not to be changed."""
         return _decoded(tuple(self.environment.items()))
+
+    @cached_property
+    def resources(self) -> Resources:
+        return Resources.of(self.pid, self.limits)
 
     def as_launched(self) -> ClientRequest:
         """With the options of the `shellguard launch` that started the agent, if one did."""

@@ -51,7 +51,7 @@ def _path_to_grant(action: str, path: str) -> tuple[str, bool] | None:
     return (path, False) if action in ("write", "chmod") else None
 
 
-def granted_options(approvals: Approvals, text: str, cwd: str) -> dict[str, tuple[Any, str]]:
+def granted_options(approvals: Approvals, text: str, cwd: str, umask: int) -> dict[str, tuple[Any, str]]:
     """The settings that an approved retry of this line runs with."""
     grant = approvals.take(("retry", text, cwd))
     if grant is None:
@@ -60,5 +60,6 @@ def granted_options(approvals: Approvals, text: str, cwd: str) -> dict[str, tupl
         return {"sandbox.backend": ("none", RETRY_ORIGIN)}
     path, is_folder = grant.detail
     with suppress(OSError):  # only what exists can be mounted
-        os.mkdir(path, 0o755) if is_folder else os.close(os.open(path, os.O_CREAT | os.O_EXCL, 0o644))
+        os.mkdir(path) if is_folder else os.close(os.open(path, os.O_CREAT | os.O_EXCL))
+        os.chmod(path, (0o777 if is_folder else 0o666) & ~umask)  # as the command would have made it
     return {"filesystem.allow_write": ([path], RETRY_ORIGIN)}

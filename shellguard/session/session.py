@@ -14,7 +14,8 @@ from shellguard.errors import ShellguardError
 from shellguard.network.gateway import Caller
 from shellguard.policy.loading import request_for, require_narrow_root
 from shellguard.policy.verdict import Ruling
-from shellguard.session import folders, retries, wrappers
+from shellguard.sandbox.running import has_commands
+from shellguard.session import folders, limits, retries, wrappers
 from shellguard.session.approvals import Approvals
 from shellguard.session.channel import Channel
 from shellguard.session.command import FAILED, SYNTAX_ERROR, Command
@@ -26,12 +27,15 @@ from shellguard.session.setup import Setup
 from shellguard.session.setups import Setups
 from shellguard.session.shellargs import UsageError, read_shell_arguments
 from shellguard.session.watch import Watch
+from shellguard.system.recovery import recover
 
 _YIELD_SECONDS = 0.002  # the client and its caller get the processors before the next slot is forked
 
 
 class _Nobody:
     """Stands for the command behind a connection when none is running."""
+
+    id = ""
 
     def permits_host(self, host: str, subject: str, ruling: Ruling) -> bool:
         return False
@@ -40,11 +44,20 @@ class _Nobody:
         """There is no stderr to write to. The audit trail has the refusal."""
 
 
+def _cause(error: Exception) -> str:
+    if isinstance(error, OSError):
+        return limits.explained(error)
+    return str(error) if isinstance(error, ShellguardError) else f"internal error: {error!r}"
+
+
 class Session:
-    def __init__(self, folder: str, name: str, owner: int, first: ClientRequest) -> None:
-        self.id = f"{name}-{os.urandom(3).hex()}" if name else os.urandom(5).hex()
+    def __init__(
+        self, folder: str, name: str, owner: int, first: ClientRequest, earlier: folders.Identity | None = None
+    ) -> None:
+        """`earlier` is of the session that this one carries on."""
+        self.id = earlier.id if earlier else f"{name}-{os.urandom(3).hex()}" if name else os.urandom(5).hex()
         self.name = name
-        wanted = request_for(first.environ, first.cwd, project=first.project)
+        wanted = request_for(first.environ, first.cwd, project=earlier.project if earlier else first.project)
         require_narrow_root(wanted)
         self.project = wanted.project
         launch = launch_of(first.environ)
@@ -52,23 +65,42 @@ class Session:
         self._agent = wrappers.agent_named([name, *processes.arguments(self.owner)[:3]])
         self._preludes = Preludes()
         self._has_run_for_model = False
-        self._first_directory = first.cwd  # a relative SHELLGUARD_POLICY must not follow a later `cd`
+        # A relative SHELLGUARD_POLICY must not follow a later `cd`.
+        self._first_directory = earlier.first_directory if earlier else first.cwd
+        self.identity = folders.Identity(self.id, name, os.getpid(), self.project, self._first_directory)
         self.is_private = first.is_private
         self.trail = Trail(first.environ, self.id)
         self.approvals = Approvals(self.trail, lambda: folders.has_console(first.environ))
         self.setups = Setups(folder, self.trail, self._caller_of, launch.temporary)
-        self.watches: list[Watch] = []  # of the commands that run, or have left something running
+        self.requests: list[ClientRequest] = []  # whose clients wait
+        self._jobs: list[Job] = []  # that run, or have left something running
+        self._said: set[str] = set()
+        self._is_review = bool(first.parent)  # then the project's path may lead to the copy
         self.last_active = time.monotonic()
         self._lock = threading.Lock()
         self._started = self._last_command = timestamp()
         self._count = 0
 
-    def _caller_of(self, inode: str) -> Caller:
-        watches = self.watches[::-1]
-        owners = [watch for watch in watches if inode in watch.connections.sockets] or [
-            watch for watch in watches if watch.channel.is_open
-        ]
-        return owners[0] if owners else _Nobody()
+    @property
+    def watches(self) -> list[Watch]:
+        return [job.watch for job in self._jobs[:]]
+
+    def _caller_of(self, find_inode: Callable[[], str]) -> Caller:
+        jobs = self._jobs[::-1]
+        if len(jobs) < 2:  # finding a socket takes milliseconds
+            return jobs[0].watch if jobs else _Nobody()
+        inode = find_inode()
+        owners = (
+            [job for job in jobs if inode in job.watch.connections.sockets]
+            or [job for job in jobs if any(f"socket:[{inode}]" in processes.open_files(pid) for pid in job.members())]
+            or [job for job in jobs if job.watch.channel.is_open]
+        )
+        return owners[0].watch if owners else _Nobody()
+
+    def has_only_files(self) -> bool:
+        """Whether another supervisor could carry on with nothing lost."""
+        remembers = not self.approvals.is_empty() or not self.setups.authorship.is_empty()
+        return bool(self._count) and not (self.requests or remembers or has_commands())
 
     def check_ahead(self) -> Setup | None:
         """The last command's setup, if it needs no change. It then serves the client that has just connected."""
@@ -82,6 +114,11 @@ class Session:
     def _setup(
         self, request: ClientRequest, channel: Channel, more: dict[str, tuple[Any, str]], checked: Setup | None = None
     ) -> Setup:
+        if not os.path.isdir(self.project):
+            raise ShellguardError(
+                f"the project {self.project} has been moved or deleted since this session began. Ask the user to run "
+                "`shellguard stop`, and to start the agent again in the project's new place."
+            )
         environ = request.environ
         options = {**request.options, **more}
         wanted = request_for(
@@ -94,7 +131,15 @@ class Session:
             original=request.original,
         )
         with self._lock:
+            recovered = [] if self.setups.latest or self._is_review else recover(wanted.state_dir, self.project)
+            for notice in recovered:
+                channel.send("note", f"shellguard: warning: {display.plain(notice)}\n")
             setup, notices = self.setups.get(wanted, environ, checked)
+        for name in set(request.resources.out_of_reach()) - self._said:
+            self._said.add(name)
+            notices.append(
+                f"commands keep the stricter `{name}` of this session's first, until nothing else runs in it."
+            )
         for notice in notices:
             channel.send("note", f"shellguard: warning: {display.plain(notice)}\n")
         return setup
@@ -111,13 +156,13 @@ class Session:
         self._count += 1
         self._last_command = timestamp()
         channel.send("begun")
-        job = None
+        job, received = None, request
         wants_retry = False
         try:
             shell = read_shell_arguments(request.arguments)
             request = request.as_launched()
             wrapper = wrappers.recognize(request.judged_as or shell.text or "")
-            more = retries.granted_options(self.approvals, wrapper.command, request.cwd)
+            more = retries.granted_options(self.approvals, wrapper.command, request.cwd, request.umask)
             if not self._has_run_for_model:
                 more = more or wrappers.start_up_options(request.arguments, request.environ)
                 self._has_run_for_model = wrapper.command != wrapper.whole
@@ -125,7 +170,7 @@ class Session:
             watch = Watch(setup, channel, self.trail, self.approvals, request.approve, request.cwd)
             watch.outlives, watch.agent = not self.is_private, self._agent
             job = Job(setup.sandbox.slot(), watch, bool(request.on_terminal))
-            self.watches.append(watch)
+            self._jobs.append(job)
             command = Command(
                 request, shell, descriptors, job, lambda: watch.follow(self._setup(request, channel, more))
             )
@@ -136,13 +181,13 @@ class Session:
             channel.send("note", f"shellguard: {display.plain(str(error))}\n")
         except Exception as error:
             status = FAILED
-            cause = str(error) if isinstance(error, ShellguardError | OSError) else f"internal error: {error!r}"
-            channel.send("note", f"shellguard: {display.plain(cause)}\n")
+            channel.send("note", f"shellguard: {display.plain(_cause(error))}\n")
         for descriptor in descriptors.values():
             os.close(descriptor)
         if job:
             job.watch.flush()
             self.setups.authorship.settle()
+        self.requests.remove(received)
         if not wants_retry:
             finish()
         channel.send(*(["retry"] if wants_retry else ["exit", status]))
@@ -152,7 +197,7 @@ class Session:
             time.sleep(_YIELD_SECONDS)
             job.watch.setup.sandbox.prepare()
             job.linger()
-            self.watches.remove(job.watch)
+            self._jobs.remove(job)
 
     def status(self) -> dict[str, Any]:
         setup = self.setups.latest

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import subprocess
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 
 from shellguard.analysis.report import absolute
@@ -12,7 +12,7 @@ from shellguard.audit.denials import follow_denials
 from shellguard.audit.trail import Trail
 from shellguard.gate.filters import filters
 from shellguard.locations import at_home
-from shellguard.network.gateway import Caller, Gateway
+from shellguard.network.gateway import CallerOf, Gateway
 from shellguard.policy.authorship import Authorship
 from shellguard.policy.places import DOTENV, SCRATCH
 from shellguard.policy.sources import Request
@@ -41,7 +41,7 @@ def _note_untracked(setup: Setup, guards: Sequence[Guard]) -> None:
 class Setups:
     """The sandboxes of one session. The first on each kind of network stays, and later ones join it."""
 
-    def __init__(self, folder: str, trail: Trail, caller_of: Callable[[str], Caller], agents_temporary: str) -> None:
+    def __init__(self, folder: str, trail: Trail, caller_of: CallerOf, agents_temporary: str) -> None:
         self._folder = os.path.realpath(folder)
         self._trail = trail
         self._caller_of = caller_of
@@ -50,7 +50,6 @@ class Setups:
         self._anchors: dict[tuple[str, bool], tuple[Sandbox, Gateway | None]] = {}
         self._unavailable: dict[str, UnavailableError] = {}
         self._agents_temporary = agents_temporary  # of `shellguard launch`: the same folder inside and out
-        self._host_temporary = ""
         self._denials: subprocess.Popen[str] | None = None
         self.latest: Setup | None = None
         self.authorship = Authorship()
@@ -199,10 +198,10 @@ class Setups:
             return self._agents_temporary
         if backend.has_mounts:
             return os.path.join(self._folder, "tmp")
-        if not self._host_temporary:
-            self._host_temporary = folders.make_temporary()
-            os.symlink(self._host_temporary, os.path.join(self._folder, "host-tmp"))
-        return self._host_temporary
+        link = os.path.join(self._folder, "host-tmp")
+        if not os.path.islink(link):
+            os.symlink(folders.make_temporary(), link)
+        return os.readlink(link)
 
     def _launch(
         self, backend: Backend, setup: Setup, confinement: Confinement, programs: tuple[bytes, bytes], is_closed: bool

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import errno
 import gc
 import os
-import resource
 import select
 import signal
 import socket
+import stat
 import struct
 import sys
 import threading
@@ -22,8 +23,8 @@ from shellguard import locations, wire
 from shellguard.errors import ShellguardError
 from shellguard.network.relay import in_background
 from shellguard.sandbox import linux
-from shellguard.session import folders
-from shellguard.session.channel import Channel
+from shellguard.session import folders, limits
+from shellguard.session.channel import Channel, has_spoken
 from shellguard.session.request import ClientRequest
 from shellguard.session.session import Session
 from shellguard.session.setup import Setup
@@ -71,16 +72,28 @@ class Supervisor:
         """None if another supervisor has the session."""
         folder = settings["folder"]
         os.umask(0o077)
-        session = Session(
-            folder, settings["name"], settings["owner"], msgspec.convert(settings["request"], ClientRequest)
-        )
-        lock = folders.lock(locations.make_private_dir(folder))
-        if lock is None:
+        limits.lift_soft_limits()
+        earlier = folders.read_identity(folder)
+        earlier = earlier if earlier and earlier.is_handed_over else None
+        first = msgspec.convert(settings["request"], ClientRequest)
+        session = Session(folder, settings["name"], settings["owner"], first, earlier)
+        try:
+            return cls._occupy(folder, session, folders.TEMPORARY if earlier else ())
+        except OSError as error:
+            state = os.path.dirname(os.path.dirname(folder))
+            raise ShellguardError(
+                f"cannot write in {state}: {error.strerror}. Ask the user to mend that, or to set XDG_STATE_HOME."
+            ) from None
+
+    @classmethod
+    def _occupy(cls, folder: str, session: Session, kept: tuple[str, ...]) -> Supervisor | None:
+        if folders.lock(locations.make_private_dir(folder)) is None:
+            with suppress(FileNotFoundError):
+                if not os.stat(folder + "/socket").st_mode & stat.S_IWUSR:  # so waiting for its holder is no use
+                    raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
             return None
-        folders.empty(folder)  # of what a supervisor that crashed has left
-        for kind in (resource.RLIMIT_NOFILE, resource.RLIMIT_FSIZE, resource.RLIMIT_CPU, resource.RLIMIT_AS):
-            with suppress(ValueError, OSError):  # the first client's soft limits are its command's only
-                resource.setrlimit(kind, (resource.getrlimit(kind)[1],) * 2)
+        folders.empty(folder, kept)  # of what a supervisor that crashed has left
+        folders.write_identity(folder, session.identity)
         return cls(folder, session)
 
     def serve(self) -> NoReturn:
@@ -134,7 +147,7 @@ class Supervisor:
         )
         return is_idle or not os.path.exists(self._folder + "/socket")
 
-    def _end(self) -> None:
+    def _end(self, *, hands_over: bool = False) -> None:
         with self._ending:
             if not self._is_ending:
                 self._is_ending = True
@@ -143,7 +156,8 @@ class Supervisor:
                 self._session.setups.close()
                 for watch in list(self._session.watches):
                     watch.flush()
-                folders.remove(self._folder)
+                if not hands_over:
+                    folders.remove(self._folder)
 
     def _exit(self) -> NoReturn:
         try:
@@ -153,12 +167,17 @@ class Supervisor:
 
     def _handle(self, connection: socket.socket) -> None:
         with connection, suppress(OSError, ValueError, TypeError):
-            if not _is_outsider(connection):
+            try:
+                if not _is_outsider(connection):
+                    return
+                is_early = not has_spoken(connection)  # the shim connects before it puts its request together
+                checked = self._session.check_ahead() if is_early else None
+                (kind, *details), received = wire.receive(connection)
+            except OSError as error:
+                if error.errno == errno.EMFILE:
+                    _turn_away(connection, limits.explained(error))
                 return
-            is_early = not _has_spoken(connection)  # the shim connects before it puts its request together
-            checked = self._session.check_ahead() if is_early else None
-            (kind, *details), received = wire.receive(connection)
-            if kind == "run" and not self._is_ending:
+            if kind == "run":
                 self._run(connection, details, received, checked)
             elif kind == "stop":
                 self._end()
@@ -174,12 +193,24 @@ class Supervisor:
         except (ValueError, TypeError, msgspec.ValidationError) as error:
             for descriptor in received:
                 os.close(descriptor)
-            wire.send(connection, ("note", f"shellguard: the supervisor cannot read the request: {error}\n"))
-            wire.send(connection, ("exit", 125))
+            _turn_away(connection, f"the supervisor cannot read the request: {error}")
             return
+        with self._ending:
+            if self._is_ending:
+                return  # and the client starts another
+            if request.resources.out_of_reach() and self._session.has_only_files():
+                self._hand_over()
+            self._session.requests.append(request)
         finish = self._end if self._session.is_private else lambda: None
         self._session.run(request, descriptors, Channel(connection), finish, checked)
         if self._is_ending:
+            self._exit()
+
+    def _hand_over(self) -> None:
+        """End, and leave the session to a supervisor that the client starts, and that so has the client's limits."""
+        with suppress(OSError):
+            folders.write_identity(self._folder, msgspec.structs.replace(self._session.identity, is_handed_over=True))
+            self._end(hands_over=True)
             self._exit()
 
     def _answer(self, connection: socket.socket, kind: str, details: list[Any]) -> None:
@@ -189,10 +220,9 @@ class Supervisor:
             wire.send(connection, ("answered", self._session.approvals.answer(*details)))
 
 
-def _has_spoken(connection: socket.socket) -> bool:
-    poller = select.poll()
-    poller.register(connection, select.POLLIN)
-    return bool(poller.poll(0))
+def _turn_away(connection: socket.socket, why: str) -> None:
+    wire.send(connection, ("note", f"shellguard: {why}\n"))
+    wire.send(connection, ("exit", 125))
 
 
 def _is_outsider(connection: socket.socket) -> bool:

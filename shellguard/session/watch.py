@@ -138,6 +138,7 @@ class Watch:
             return grant, []
         if self.approve == "deny":
             return None, []
+        question.command = self.id
         question = self._approvals.pose(question)
         self.flush()
         if self.approve == "console":

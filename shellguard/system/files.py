@@ -8,10 +8,11 @@ from contextlib import suppress
 from shellguard.system import signals
 
 
-def replace_file(path: str, content: bytes, mode: int | None = None) -> None:
+def replace_file(path: str, content: bytes, mode: int | None = None, *, syncs: bool = True) -> None:
     """Leave `path` with its old content or the new, and no draft beside it, whatever error or signal comes.
 
     `mode` is exact, whatever the umask. By default a file keeps its mode, and a new one is its owner's alone.
+    A file that need not outlast a power cut can do without `syncs`, which waits for the disk.
     """
     old = os.stat(path) if os.path.isfile(path) else None
     if mode is None:
@@ -26,7 +27,8 @@ def replace_file(path: str, content: bytes, mode: int | None = None) -> None:
                     if old:
                         copy_owner(old, file.fileno())
                     os.fchmod(file.fileno(), mode)
-                os.fsync(file.fileno())
+                if syncs:
+                    os.fsync(file.fileno())
             os.replace(draft, path)
         except BaseException as error:
             with suppress(OSError):
