@@ -1,6 +1,6 @@
 """shellguard: judge a bash command line, then run it in a sandbox."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["PolicyError", "Verdict", "check", "run"]
 
 # The shim imports this package before every command, so even `typing` is too slow to load here.

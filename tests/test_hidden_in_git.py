@@ -103,6 +103,15 @@ def test_the_users_own_marks_stay(project):
     assert marks(project) == ["S ca.pem", "h private/key"]
 
 
+def test_a_checkout_never_changes_a_hidden_file_or_gets_it_recorded(project):
+    commit_hidden_files(project)
+    git(project, "git switch -qc b; echo b > ca.pem; git commit -qam b; git switch -q main")
+    result = project.sh("git switch -q b")
+    assert result.returncode != 0 or "shellguard: refused: git's update of ca.pem" in result.stderr
+    project.out("echo more >> a; git commit -qam c")
+    assert (changed(project), project.path("ca.pem").read_text(), marks(project)) == ("M\ta\n", "committed\n", [])
+
+
 def test_a_conflict_in_a_hidden_file_is_not_resolved_to_its_mask(project):
     commit_hidden_files(project)
     git(project, "git switch -qc b; echo b > ca.pem; git commit -qam b; git switch -q main; echo c > ca.pem")

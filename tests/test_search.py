@@ -1,5 +1,7 @@
 """A hidden file is guarded wherever it lies and whenever it appears, or else we say that it is not."""
 
+import shutil
+
 import pytest
 from world import ORDINARY, Installation, World
 
@@ -28,6 +30,15 @@ def test_with_inotify_used_up_a_new_file_is_still_masked(world, limit):
     world.write("old/new/deep/later/.env", "canary")
     assert world.python(READ_ALL).stdout == "['']\n"
     assert world.sessions()[0]["warnings"] == []
+
+
+def test_a_patterns_folder_may_appear_later_or_be_replaced(world):
+    world.policy("filesystem: {deny_read: ['config/**/*.key']}")
+    world.out("true")
+    for _ in range(2):
+        world.write("config/deep/a.key", "canary")
+        assert world.out("stat -c %s config/deep/a.key") == "0\n"
+        shutil.rmtree(world.path("config"))
 
 
 def test_only_gits_own_objects_and_packages_are_passed_over(world):

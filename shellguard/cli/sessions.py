@@ -6,6 +6,7 @@ from argparse import ArgumentParser, Namespace
 from shellguard import locations
 from shellguard.cli import common
 from shellguard.display import plain
+from shellguard.errors import ShellguardError
 from shellguard.policy.loading import request_for
 from shellguard.policy.model import PolicyError
 from shellguard.session import folders
@@ -38,7 +39,8 @@ def status(options: Namespace) -> int:
 
     live = dict(folders.live_sessions(os.environ))
     sessions = list(live.values())
-    stuck = [folder for folder in folders.session_folders(os.environ) if folder not in live and folders.is_held(folder)]
+    silent = [folder for folder in folders.session_folders(os.environ) if folder not in live]
+    stuck = [folder for folder in silent if os.path.exists(folder + "/socket") and folders.is_held(folder)]
     for folder in stuck:
         identity = folders.read_identity(folder)
         which = f"session {identity.id} of {identity.project}" if identity else f"the session in {folder}"
@@ -93,8 +95,10 @@ def _identity(folder: str) -> folders.Identity | None:
 
 def stop(options: Namespace) -> int:
     named = options.project or os.environ.get("SHELLGUARD_PROJECT")
-    if options.project and not os.path.isdir(options.project) and not options.all:
-        common.warn(f"warning: {options.project} is not a folder")
+    if options.project and not os.path.isdir(options.project):
+        raise ShellguardError(
+            f"the project {options.project} is not a folder. A plain `stop` ends a moved one's sessions."
+        )
     project = "" if options.all else os.path.realpath(named) if named else locations.project_root(os.getcwd())
     name = os.environ.get("SHELLGUARD_SESSION")
     count = 0

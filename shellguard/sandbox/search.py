@@ -49,7 +49,7 @@ class Search:
         self.found: set[str] = set()
         self.repositories = 0  # counts each `.git` that is seen, so that it changes when there is a new one
         self.shortfall = ""
-        self._roots = roots
+        self._roots = dict.fromkeys(roots, 0)  # with their inodes. One may not exist yet, or be replaced
         self._is_wanted = is_wanted
         self._is_thorough = is_thorough
         self._inotify = linux.libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC) if sys.platform == "linux" else -1
@@ -59,14 +59,19 @@ class Search:
         self._counts_links: set[int] = set()  # devices
         if remote := next(filter(_is_remote, roots), None):
             self._fall_short(f"{remote} is on a shared file system, which does not report new files")
-        self._walk(roots)
+        self.catch_up()
 
     def close(self) -> None:
         if self._inotify >= 0:
             os.close(self._inotify)
 
     def catch_up(self) -> None:
-        self._walk([*self._heard_of(), *self._changed()])
+        self._walk([*self._heard_of(), *self._changed(), *self._new_roots()])
+
+    def _new_roots(self) -> list[str]:
+        before = self._roots
+        self._roots = {root: os.stat(root).st_ino if os.path.isdir(root) else 0 for root in before}
+        return [root for root, inode in self._roots.items() if inode != before[root]]
 
     def _fall_short(self, why: str) -> None:
         self.shortfall = self.shortfall or why
@@ -125,7 +130,7 @@ class Search:
 
     def _heard_of(self) -> list[str]:
         """Note the files that inotify reports. Returns the folders to walk."""
-        folders = []
+        folders: list[str] = []
         with suppress(OSError):
             while events := os.read(self._inotify, 1 << 16):
                 offset = 0
@@ -137,7 +142,8 @@ class Search:
                     if mask & linux.IN_Q_OVERFLOW:
                         folders += self._roots
                     elif mask & linux.IN_IGNORED:
-                        self._watches.pop(watch, None)
+                        if (gone := self._watches.pop(watch, "")) in self._roots:
+                            self._roots[gone] = 0  # a new folder may get the same inode
                     elif mask & linux.IN_ISDIR and self._enters(path):
                         folders.append(path)
                     self.repositories += name == ".git"
