@@ -215,3 +215,39 @@ def test_a_library_that_the_users_profile_preloads_stops_nothing(world):
     world.run("gcc", "-shared", "-o", "hook.so", "empty.c", cwd=world.home, check=True)
     world.write("~/.bash_profile", "export LD_PRELOAD=~/hook.so")
     assert world.run(world.shim, "-lc", "printenv LD_PRELOAD").stdout == f"{world.home}/hook.so\n"
+
+
+@pytest.mark.parametrize("backend", ["bwrap", "landlock"])
+@pytest.mark.parametrize("guarded", [".vscode/settings.json", "staged .vscode/settings.json", "staged ca.pem"])
+def test_git_sets_no_work_aside_that_it_could_not_bring_back(world, backend, guarded):
+    world.policy(f"sandbox: {{backend: {backend}}}\nfilesystem: {{deny_read: [ca.pem]}}")
+    name = guarded.removeprefix("staged ")
+    for each in ("a", "b", name):
+        world.write(each, "committed\n")
+    history = "git add -A; git commit -qm a; git switch -qc feat; echo feat > a; git commit -qam b; git switch -q main"
+    world.run("sh", "-ec", f"{history}; git commit -q --allow-empty -m c", check=True)
+    for each in ("a", "b", name):
+        world.write(each, "the user's edit\n")
+    world.run("git", "add", *([name] if name != guarded else []), check=True)
+    world.write("untracked")
+    before = world.run("git", "status", "--long").stdout
+    for text in (
+        "merge feat",
+        "merge --autostash feat",
+        "-c rebase.autoStash=true rebase feat",
+        "stash",
+        "-C .git/.. stash -u -m later",
+    ):
+        result = world.sh(f"git {text}")
+        assert (result.returncode != 0, world.run("git", "status", "--long").stdout) == (True, before), text
+        assert text == "merge feat" or "would revert only the other files" in result.stderr, text
+    world.out("git worktree add -q $TMPDIR/w feat")
+    assert world.out("git stash push -q -- b; cat b; git stash pop -q; cat b") == "committed\nthe user's edit\n"
+
+
+def test_a_protected_file_that_only_looks_changed_stops_no_stash(world):
+    world.write(".gitattributes", "*.json eol=crlf\n")
+    world.write(".vscode/settings.json", "{}\r\n")
+    world.write(".envrc", "a")
+    world.run("sh", "-ec", "touch -d yesterday .vscode/*; git add -A; git commit -qm a; touch .envrc", check=True)
+    world.out("echo >> .gitattributes; git stash -q && git stash pop -q")

@@ -62,6 +62,16 @@ def test_tools_that_keep_modes_and_times_still_work(confined):
     )
 
 
+def test_an_archive_that_holds_a_hidden_name_unpacks(confined):
+    confined.write("~/from/.env.local", "a")
+    confined.policy(
+        confined.path("~/.config/shellguard/policy.yaml").read_text() + "\nfilesystem: {deny_read: ['**/*.pem']}"
+    )
+    confined.write("~/from/a.pem", "a", 0o640)
+    confined.out("tar c -C ~/from . | tar xp")
+    assert stat.S_IMODE(confined.path("a.pem").stat().st_mode) == 0o640
+
+
 def test_python_caching_outside_the_project_gets_no_note(confined):
     confined.write("~/lib/module.py")
     result = confined.sh("PYTHONPATH=~/lib python3 -c 'import module; exit(1)'")
@@ -74,8 +84,17 @@ def test_a_process_that_makes_itself_undumpable_is_still_judged(confined):
     source = """
 assert libc.prctl(4, 0, 0, 0, 0) == 0
 acts = (lambda: open(".env").read() == "canary", lambda: open(".vscode/tasks.json", "w"), lambda: open(".envrc", "w"))
-print(*map(works, acts), works(lambda: open("plain", "w")), os.system("true"), sep="")"""
-    assert confined.python(WORKS + source).stdout == "00010\n"
+print(*map(works, acts), works(lambda: open("plain", "w")), os.system("true"), sep="")
+os.makedirs("a/b")
+__import__("shutil").rmtree("a")"""
+    assert confined.python(WORKS + source, check=True).stdout == "00010\n"
+
+
+def test_a_tree_that_is_deeper_than_any_path_can_be_made_and_removed(confined):
+    confined.python(
+        "import os\nfor _ in range(30): os.mkdir('d' * 200); os.chdir('d' * 200)\nopen('a', 'x')", check=True
+    )
+    assert confined.out("rm -r d*; ls") == ""
 
 
 def test_a_call_that_cannot_be_read_fails_and_says_why(world):

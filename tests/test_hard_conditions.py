@@ -114,6 +114,12 @@ def test_limits_that_cannot_be_lifted_while_a_job_runs_are_named(world):
     assert world.out("ulimit -Hn") == world.run("bash", "-c", "ulimit -Hn").stdout
 
 
+def test_no_file_is_lost_to_lift_a_limit(world):
+    under(world, "ulimit -n 256", "echo kept > /dev/shm/a", check=True)
+    result = world.sh("cat /dev/shm/a")
+    assert (result.stdout, "stricter `ulimit -Hn`" in result.stderr) == ("kept\n", True)
+
+
 def test_after_the_project_is_renamed_the_remedy_is_named_and_works(world):
     world.out("true")
     moved = world.project.rename(world.path("~/moved"))

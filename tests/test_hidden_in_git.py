@@ -1,5 +1,6 @@
 """Hiding a file never changes what git records, and never stops a commit."""
 
+import re
 import shutil
 import stat
 
@@ -49,6 +50,7 @@ def test_each_way_to_commit_leaves_a_tracked_hidden_file_as_it_is(project, is_ed
         "git commit -qm b .",
         "cd certs; env -i HOME=$HOME git commit -qam b",
         "git rm -qr --cached . 2>/dev/null; git add .; git commit -qm b",
+        "git add a certs && git commit -qm b",
         "git stash -qu; git stash pop -q; git add -u; git commit -qm b",
     ):
         result = project.sh(f"echo more >> a; {text}")
@@ -74,6 +76,8 @@ def test_branches_and_rebases_work_beside_a_tracked_hidden_file(project):
     [
         "git update-index --index-version 4",
         "git config core.splitIndex true; git update-index --split-index",
+        "mv .git store; ln -s store .git; echo /store >> store/info/exclude",
+        "git init -q --separate-git-dir store; echo /store >> store/info/exclude",
         "git sparse-checkout set --sparse-index certs private",
         "rm -rf .git; git init -q --object-format=sha256; git add -A; git commit -qm first",
     ],
@@ -107,9 +111,69 @@ def test_a_checkout_never_changes_a_hidden_file_or_gets_it_recorded(project):
     commit_hidden_files(project)
     git(project, "git switch -qc b; echo b > ca.pem; git commit -qam b; git switch -q main")
     result = project.sh("git switch -q b")
-    assert result.returncode != 0 or "shellguard: refused: git's update of ca.pem" in result.stderr
+    assert re.search("shellguard: .*(update of|cannot change a hidden file, such as) ca.pem", result.stderr)
     project.out("echo more >> a; git commit -qam c")
     assert (changed(project), project.path("ca.pem").read_text(), marks(project)) == ("M\ta\n", "committed\n", [])
+
+
+@pytest.mark.parametrize("separately", [False, True], ids=["in one line", "in two"])
+@pytest.mark.parametrize(
+    ("first", "expected"),
+    [
+        ("mv certs moved", {"ca.pem", "moved/a b.pem", "new.pem", "private/key"}),
+        ("git mv certs moved", {"ca.pem", "moved/a b.pem", "new.pem", "private/key"}),
+        ("git reset -q HEAD~", {"ca.pem", "certs/a b.pem", "new.pem", "private/key"}),
+        ("git rm -q --cached ca.pem; echo ca.pem > .git/info/exclude", {"certs/a b.pem", "new.pem", "private/key"}),
+    ],
+)
+def test_a_hidden_file_that_is_moved_or_unstaged_is_recorded_as_in_bash(project, first, expected, separately):
+    commit_hidden_files(project)
+    project.write("new.pem", "committed\n")
+    git(project, "git add -A; git commit -qm second")
+    steps = [first, "git add -A && git commit -qm b"]
+    for text in steps if separately else ["; ".join(steps)]:
+        assert project.sh(text).stderr == ""
+    recorded = git(project, "git grep -l committed HEAD").replace("HEAD:", "").splitlines()
+    assert (set(recorded) - {"a"}, git(project, "git status --short"), marks(project)) == (expected, "", [])
+
+
+@pytest.mark.parametrize("name", [".env", "ca.pem", "private/key"])
+@pytest.mark.parametrize(
+    "text", ["git reset -q; git commit -qam b", "git commit -qm b .", "git reset -q; git stash -q; git stash pop -q"]
+)
+def test_a_file_that_comes_back_into_the_index_is_never_recorded_as_its_mask(project, name, text):
+    for each in (name, "a"):
+        project.write(each, "committed\n")
+    git(project, f"git add -A; git commit -qm first; git rm -q --cached {name}")
+    project.write(name, "the user's secret\n")
+    result = project.sh(f"echo more >> a; {text}")
+    assert result.returncode == 0 or "Nothing was committed" in result.stderr
+    project.out("git reset -q; git add -A; git commit -q --allow-empty -m c")
+    assert git(project, f"git log --all --format=%s -- {name}; git show HEAD:a").split("\n")[-4:] == [
+        "first",
+        "committed",
+        "more",
+        "",
+    ]
+    assert git(project, f"git log --all --format=%s --diff-filter=AM -- {name}") == "first\n"
+    assert project.path(name).read_text() == "the user's secret\n"
+
+
+def test_an_open_shell_goes_on_when_a_hidden_file_comes_to_be_tracked(project):
+    commit_hidden_files(project)
+    git(project, "git clone -q . ~/origin; git rm -qr .; git commit -qm empty")
+    script = (
+        "git clone -q ~/origin c\ncd c\necho more >> a\ngit add -A\ngit commit -qm b\ngit diff --name-only HEAD~ HEAD\n"
+    )
+    result = project.run(project.shim, input=script)
+    assert (result.returncode, result.stdout, result.stderr) == (0, "a\n", "")
+
+
+def test_a_folder_cannot_carry_a_hidden_file_out_of_its_pattern(project):
+    project.policy(project.path("~/.config/shellguard/policy.yaml").read_text().replace("*.pem", "certs/*.pem"))
+    project.write("certs/a.pem", "canary")
+    result = project.sh("mkdir sub; mv certs sub && mv sub/certs other")
+    assert (result.returncode, project.path("sub/certs/a.pem").exists()) == (1, True)
 
 
 def test_a_conflict_in_a_hidden_file_is_not_resolved_to_its_mask(project):

@@ -179,7 +179,7 @@ def test_a_signal_after_the_commit_is_too_late_to_change_the_status(world):
     assert (process.wait(), world.path("a").read_text(), is_applied(world)) == (0, "run\n", True)
 
 
-@pytest.mark.parametrize("use", ["status", "runs list", "run --review --unsafe -- true", "run -- true"])
+@pytest.mark.parametrize("use", ["status", "runs list", "run --review --unsafe -- true", "-c true"])
 def test_the_next_use_recovers_from_a_kill(many, use):
     before = snapshot(many)
     process = stopped_apply(many, 50)

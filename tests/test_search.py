@@ -50,6 +50,13 @@ def test_only_gits_own_objects_and_packages_are_passed_over(world):
 def test_a_folder_that_cannot_be_listed_hides_its_files_too(world):
     world.write("closed/.env", "canary").parent.chmod(0o100)
     assert world.python("print(repr(open('closed/.env').read()))").stdout == "''\n"
+    world.path("closed").chmod(0o700)
+    assert world.out("stat -c %s closed/.env") == "0\n"
+
+
+def test_an_open_shell_goes_on_and_is_told_while_the_search_falls_short(world):
+    result = world.run(world.shim, input="mkdir -m 0 closed\nchmod 700 closed\necho done\n")
+    assert (result.stdout, result.stderr.count("may be READABLE")) == ("done\n", 1)
 
 
 @pytest.fixture(

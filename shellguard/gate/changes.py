@@ -13,10 +13,12 @@ from shellguard import processes
 from shellguard.analysis.files import is_within
 from shellguard.analysis.grammar import read
 from shellguard.gate.calls import FileCall, PathArgument
+from shellguard.gate.commits import is_ref, weigh_commit
 from shellguard.gate.events import CONTINUE, RETRY_ORIGIN, Answer, Substitute, Watched
 from shellguard.gate.filters import WRITE_FLAGS
-from shellguard.gate.guarding import PASSES, weigh_access, weigh_change
-from shellguard.gate.indexes import Indexes, is_git
+from shellguard.gate.guarding import PASSES, Moves, weigh_access, weigh_change
+from shellguard.gate.indexes import Indexes
+from shellguard.gate.masks import Masks, git_command
 from shellguard.gate.memory import Memory
 from shellguard.gate.paths import Paths
 from shellguard.policy.places import DOTENV, Places
@@ -32,7 +34,9 @@ class Changes:
         self._watched = watched
         self._memory = memory
         self._has_mounts = watched.has_mounts
-        self._indexes = Indexes(watched)
+        self._masks = Masks(watched)
+        self._indexes = Indexes(watched, self._masks)
+        self._moves = Moves(watched)
         self._adopt(watched.judge.places)
 
     def _adopt(self, places: Places) -> None:
@@ -74,6 +78,8 @@ class Changes:
             return 0
         if action in ("mkdir", "delete") and not is_plain and self._paths.exists(path) == (action == "mkdir"):
             return CONTINUE  # it will fail on its own
+        if call.target.name is None and not is_plain and self._places.hiding(path):
+            action = "attributes"  # only the process that has made a hidden file has it open
         return self._change(pid, action, path, "", is_plain)
 
     def _open(self, pid: int, call: FileCall, arguments: list[int], flags: int) -> Answer:
@@ -108,7 +114,7 @@ class Changes:
         self._refuse(pid, "read", path, "", ruling)
         if not self._places.hiding(path) or not os.path.isfile(path):
             return answer
-        if is_git(pid) and self._places.is_writable(path):
+        if git_command(pid) is not None and self._places.is_writable(path):
             return self._indexes.reading_hidden(pid, path, flags)
         if self._watched.hides(path) and (self._has_mounts or is_within(path, self._places.project)):
             return partial(_empty_file, flags)  # as under a mask. Vite, for one, dies of an unreadable .env
@@ -123,12 +129,18 @@ class Changes:
         outcome = PASSES if is_plain else weigh_change(self._watched, pid, "rename", path, source)
         if swaps and not is_plain and outcome == PASSES:
             outcome = weigh_change(self._watched, pid, "rename", source, path)
+        if outcome == PASSES:
+            outcome = self._moves.weigh(source, path, swaps=swaps)
         answer, ruling = outcome
         if ruling is not None:
             self._refuse(pid, "rename", path, source, ruling)
             return answer
         if source == path + ".lock" and answer == CONTINUE:
-            self._indexes.replacing(pid, path)
+            if not is_ref(path):
+                self._indexes.replacing(pid, path)
+            elif ruling := weigh_commit(self._watched, self._masks, pid, path):
+                self._refuse(pid, "rename", path, source, ruling)
+                return errno.EPERM
         for folder in (path, source):
             self._places.authorship.forget_beneath(folder)
         if not is_plain and not swaps:
@@ -165,7 +177,7 @@ class Changes:
             name = os.path.relpath(path, self._places.project)
             way_back = f"`git add {name}` lets git go back to where it was. Ask the user to run this command."
             way_back = way_back if self._places.protecting(path) else "Ask the user to bring it up to date."
-            instead = f"Git goes on and leaves the file as it was, so do not commit it. {way_back}"
+            instead = f"The file stays as it was, so do not commit it, and see what git has left half done. {way_back}"
             self._watched.refuse(f"git's update of {name}", replace(ruling, instead=instead), [])
         else:
             self._watched.blocked("create" if creates else action, path, ruling)
@@ -201,7 +213,7 @@ def _note_author(pid: int, path: str, places: Places) -> None:
     if not any(group.id == DOTENV for group in places.hidden.groups(path)):
         return
     is_new = not os.path.lexists(path)
-    if is_new and not is_git(pid):
+    if is_new and git_command(pid) is None:
         places.suspect(path)
     if is_new or not places.hiding(path):
         places.authorship.note(path)

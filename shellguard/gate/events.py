@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
 from shellguard.policy.judge import Judge
+from shellguard.policy.repositories import Unstaged
 from shellguard.policy.verdict import Ruling
 
 CONTINUE = -1  # let the kernel carry the call out; any other answer is the errno that it ends with, 0 for success
@@ -35,6 +36,17 @@ class Watched(Protocol):
     @property
     def may_lack_masks(self) -> bool:
         """Whether a hidden file may have no mount over it."""
+
+    @property
+    def hidden_paths(self) -> frozenset[str]:
+        """The files and folders that were found to be hidden as the command began."""
+
+    @property
+    def unstaged(self) -> Unstaged:
+        """The session's."""
+
+    def hint(self, text: str) -> None:
+        """Tell the command's caller, if the command fails."""
 
     def hides(self, path: str) -> bool:
         """Whether nothing but the gate hides this hidden path."""

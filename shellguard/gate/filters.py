@@ -79,8 +79,8 @@ def _build(has_mounts: bool, sees_reads: bool, only_tcp: bool) -> tuple[bytes, b
                 gate.add_rule(seccomp.NOTIFY, each, low_bits(call.flags, flag, flag))
         else:
             gate.add_rule(seccomp.NOTIFY, each)
-    if not has_mounts:  # outside a user namespace, that would keep the gate from reading the process's calls
-        gate.add_rule(seccomp.ERRNO(0), "prctl", low_bits(0, linux.PR_SET_DUMPABLE), low_bits(1, 0))
+    # That would keep the gate from reading the process's calls.
+    gate.add_rule(seccomp.ERRNO(0), "prctl", low_bits(0, linux.PR_SET_DUMPABLE), low_bits(1, 0))
     return _export(static), _export(gate), names
 
 

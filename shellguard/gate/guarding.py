@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import errno
 import os
+from functools import cached_property
 
 from shellguard import processes
 from shellguard.analysis.files import is_within
@@ -31,7 +32,8 @@ def weigh_access(watched: Watched, path: str, *, writes: bool) -> Outcome:
 def weigh_change(watched: Watched, pid: int, action: str, path: str, source: str) -> Outcome:
     places = watched.judge.places
     touched = _touched(pid, action, path, source, places)
-    if watched.may_lack_masks:  # a mount would follow what it guards, or keep it from being moved
+    minds_hiding = action != "attributes"  # tar sets the times of what it has just made
+    if watched.may_lack_masks and minds_hiding:  # a mount would follow what it guards, or keep it from being moved
         literal = [*places.hidden.literal, *places.protected.literal] if action == "rename" else []
         touched += [each for each in literal if each.startswith(source + "/") and places.files.exists(each)]
         for each in touched:
@@ -47,9 +49,38 @@ def weigh_change(watched: Watched, pid: int, action: str, path: str, source: str
     target = touched[0]
     if target.startswith(NOT_FILES):
         return PASSES
-    if places.is_writable(target) and not (places.hiding(target) and places.files.exists(target)):
+    if places.is_writable(target) and not (minds_hiding and places.hiding(target) and places.files.exists(target)):
         return PASSES
     return weigh_access(watched, target, writes=True)
+
+
+class Moves:
+    """Keeps a folder from carrying a hidden file to where no pattern covers it. For one command."""
+
+    def __init__(self, watched: Watched) -> None:
+        self._watched = watched
+        self._moved: list[str] = []  # where hidden files have been taken to
+
+    @cached_property
+    def _holders(self) -> set[str]:
+        return {folder for path in self._watched.hidden_paths for folder in ancestors(os.path.dirname(path))}
+
+    def weigh(self, source: str, target: str, *, swaps: bool) -> Outcome:
+        places = self._watched.judge.places
+        for old, new in ((source, target), (target, source)) if swaps else ((source, target),):
+            for path in (*self._watched.hidden_paths, *self._moved) if old in self._holders else ():
+                if path.startswith(old + "/") and (group := places.hiding(path)) and places.files.exists(path):
+                    moved = new + path.removeprefix(old)
+                    if not places.hidden.groups(moved):  # out of the project, `mv` then copies as between mounts
+                        is_within_project = is_within(new, places.project)
+                        return (
+                            (errno.EACCES, refusal_of(group, path, "hidden"))
+                            if is_within_project
+                            else (errno.EXDEV, None)
+                        )
+                    self._moved.append(moved)
+                    self._holders.update(ancestors(os.path.dirname(moved)))
+        return PASSES
 
 
 def _touched(pid: int, action: str, path: str, source: str, places: Places) -> list[str]:

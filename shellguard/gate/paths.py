@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import re
 
@@ -77,12 +78,18 @@ class Paths:
 
         `follows` is whether the call goes through a link that the path ends in. No name means the descriptor's file.
         """
-        if not spelt:
-            spelt, follows = self._memory.folder(pid, descriptor), False
-            if spelt.endswith(" (deleted)") and not os.stat(link_to(pid, descriptor)).st_nlink:
+        if not spelt.startswith("/"):
+            try:
+                base = self._memory.folder(pid, descriptor)
+            except OSError as error:
+                # A folder can lie deeper than a path can say. A plain name in it leads to nothing that is guarded.
+                is_harmless = "/" not in spelt and not self._is_notable(spelt) and (self._has_mounts or not follows)
+                if error.errno == errno.ENAMETOOLONG and is_harmless:
+                    return "", True
+                raise
+            if not spelt and base.endswith(" (deleted)") and not os.stat(link_to(pid, descriptor)).st_nlink:
                 return "", True
-        elif not spelt.startswith("/"):
-            spelt = f"{self._memory.folder(pid, descriptor)}/{spelt}"
+            spelt, follows = (f"{base}/{spelt}", follows) if spelt else (base, False)
         if spelt in ("/dev/null", "/dev/tty") or not spelt.startswith("/"):
             return "", True
         parent, _, name = spelt.rstrip("/").rpartition("/")

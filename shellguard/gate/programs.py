@@ -42,7 +42,10 @@ class Programs:
             path = f"{base}/{path}" if path else base
         for own in ("/proc/self/", "/proc/thread-self/", "/dev/"):
             if path.startswith((own + "fd/", own + "exe")):
-                path = os.readlink(f"/proc/{pid}/{path[len(own) :]}")
+                try:
+                    path = os.readlink(f"/proc/{pid}/{path[len(own) :]}")
+                except FileNotFoundError:
+                    return errno.ENOENT
         paths = self._spellings(path)
         if not paths:
             return CONTINUE  # one try of a search along PATH

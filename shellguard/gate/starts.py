@@ -16,10 +16,10 @@ from shellguard.analysis.report import Access, Invocation, absolute
 from shellguard.analysis.values import children
 from shellguard.analysis.walker import start_state
 from shellguard.gate.callers import Callers
+from shellguard.gate.reverting import would_stop_half_way
 from shellguard.policy.conditions import INJECTORS
 from shellguard.policy.judge import Judge, strictest
 from shellguard.policy.places import Places
-from shellguard.policy.repositories import unstaged_protected_file
 from shellguard.policy.verdict import Ruling
 
 # One file that is many programs, and acts on the name that it is called by.
@@ -73,21 +73,11 @@ def ruling_on(start: Start, judge: Judge) -> Ruling:
             rulings.append(
                 judge.invocation(_invocation([*child.argv], start, judge.places), callers, is_helper=True)[0]
             )
-        if reading.subcommands == ["checkout"] and reading.operands == ["."]:
-            rulings += _would_stop_half_way(start.cwd, judge.places)
+        rulings += would_stop_half_way(invocation, judge.places)
         if reading.program == "ssh":
             verdict = judge.text(" ".join(map(quote, invocation.argv)), start_state({}, start.cwd))
             rulings += [command.ruling for command in verdict.commands if command.via or command.verdict == "deny"]
     return strictest(rulings)
-
-
-def _would_stop_half_way(cwd: str, places: Places) -> list[Ruling]:
-    """pre-commit sets unstaged edits aside like this, and cannot bring them back if one file fails."""
-    path = unstaged_protected_file(places) if cwd == places.project else None
-    if not path or not (group := places.protecting(path)):
-        return []
-    reason = f"{path} has unstaged changes and is read-only, so git would revert only the other files."
-    return [Ruling("deny", group.id, group.origin, reason, "Stage that file first, or ask the user to stash it.")]
 
 
 def _injections(start: Start, places: Places) -> dict[str, str]:

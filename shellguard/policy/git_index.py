@@ -1,6 +1,6 @@
-"""Reads and edits a copy of git's index.
+"""Reads a repository's index and commits, and edits a copy of the index.
 
-Git does the work, in a repository of ours that holds nothing but the copy. The real one's settings may be the agent's,
+Git does the work, in a repository of ours that only borrows the objects. The real one's settings may be the agent's,
 and could make git run a program outside the sandbox.
 """
 
@@ -50,23 +50,27 @@ def scratch_folder() -> str | None:
     return folder if os.access(folder, os.W_OK) else None
 
 
-class IndexCopy:
+class ScratchRepository:
     """Every method raises ShellguardError if git fails."""
 
     def __init__(self, folder: str, git_dir: str) -> None:
         self._folder = folder
         self._git_dir = git_dir
 
-    def _git(self, *arguments: str, given: Iterable[str] = ()) -> str:
+    def _git(self, *arguments: str, given: Iterable[str] = (), work_tree: str = "") -> str:
         import subprocess
 
         program = locations.find_program("git", outside=os.path.dirname(self._git_dir)) or "/usr/bin/git"
-        environment = {"GIT_CONFIG_NOSYSTEM": "1", "GIT_DIR": self._folder, "GIT_WORK_TREE": self._folder + "/refs"}
-        if os.path.isdir(objects := os.path.join(_common(self._git_dir), "objects")):  # a sparse index names trees
+        environment = {
+            "GIT_CONFIG_NOSYSTEM": "1",
+            "GIT_DIR": self._folder,
+            "GIT_WORK_TREE": work_tree or self._folder + "/refs",
+        }
+        if os.path.isdir(objects := os.path.join(_common(self._git_dir), "objects")):
             environment["GIT_OBJECT_DIRECTORY"] = objects
         try:
             result = subprocess.run(
-                [program, *arguments],
+                [program, "-c", "splitIndex.maxPercentChange=100", *arguments],
                 input=b"".join(os.fsencode(line) + b"\0" for line in given),
                 cwd=environment["GIT_WORK_TREE"],
                 env=environment,
@@ -74,9 +78,9 @@ class IndexCopy:
                 timeout=_SECONDS,
             )
         except (OSError, subprocess.TimeoutExpired) as error:
-            raise ShellguardError(f"cannot read the index of {self._git_dir}: {error}") from None
+            raise ShellguardError(f"cannot read {self._git_dir}: {error}") from None
         if result.returncode:
-            raise ShellguardError(f"cannot read the index of {self._git_dir}: {os.fsdecode(result.stderr).strip()}")
+            raise ShellguardError(f"cannot read {self._git_dir}: {os.fsdecode(result.stderr).strip()}")
         return os.fsdecode(result.stdout)
 
     def entries(self, pathspecs: Sequence[str]) -> Entries:
@@ -90,18 +94,47 @@ class IndexCopy:
     def mark(self, option: str, names: Sequence[str]) -> None:
         """`option` is one of update-index's, such as --skip-worktree."""
         if names:
-            self._git("update-index", "--no-split-index", option, "-z", "--stdin", given=names)
+            self._git("update-index", option, "-z", "--stdin", given=names)
 
-    def remove(self, names: Sequence[str]) -> None:
-        self.mark("--force-remove", names)
-
-    def add(self, entries: Mapping[str, list[Entry]]) -> None:
+    def replace(self, entries: Mapping[str, list[Entry]]) -> None:
+        self.mark("--force-remove", list(entries))
         if rows := [f"{each.mode} {each.blob} {each.stage}\t{name}" for name in entries for each in entries[name]]:
             self._git("update-index", "-z", "--index-info", given=rows)
 
-    def content(self) -> bytes:
+    def changed_by(self, commit: str, pathspecs: Sequence[str]) -> list[str]:
+        """The files in which a commit differs from each of its parents."""
+        options = ("-r", "-c", "--root", "--no-commit-id", "--name-only", "-z")
+        return list(filter(None, self._git("diff-tree", *options, commit, "--", *pathspecs).split("\0")))
+
+    def touched_in(self, work_tree: str, pathspecs: Sequence[str]) -> list[str]:
+        """The files whose times or sizes are not those of their entries."""
+        listing = self._git(
+            "diff-files", "--ignore-submodules", "--name-only", "-z", "--", *pathspecs, work_tree=work_tree
+        )
+        return listing.split("\0")[:-1]
+
+    def staged_since(self, commit: str, pathspecs: Sequence[str]) -> list[str]:
+        return self._git("diff-index", "--cached", "--name-only", "-z", commit, "--", *pathspecs).split("\0")[:-1]
+
+    def blobs_in(self, commit: str, names: Sequence[str]) -> dict[str, str]:
+        listing = self._git("--literal-pathspecs", "ls-tree", "-z", "--full-tree", commit, "--", *names)
+        rows = (row.partition("\t") for row in listing.split("\0")[:-1])
+        return {name: head.split()[2] for head, _, name in rows}
+
+    def index(self) -> bytes:
         with open(self._folder + "/index", "rb") as file:
             return file.read()
+
+
+def head_of(root: str) -> str | None:
+    """The commit that a repository is at. Finding a ref runs no program of the repository's."""
+    import subprocess
+
+    argv = [locations.find_program("git", outside=root) or "/usr/bin/git", "rev-parse", "-q", "--verify", "HEAD"]
+    result = subprocess.run(
+        argv, cwd=root, env={"GIT_ALLOW_PROTOCOL": ""}, input=b"", capture_output=True, timeout=_SECONDS
+    )
+    return result.stdout.decode().strip() or None
 
 
 def _common(git_dir: str) -> str:
@@ -109,26 +142,27 @@ def _common(git_dir: str) -> str:
     return os.path.join(git_dir, os.fsdecode(read_file(os.path.join(git_dir, "commondir")) or b".").strip())
 
 
-def shared_indexes(git_dir: str) -> list[str]:
-    """The files that hold most of a split index."""
-    return [name for name in os.listdir(git_dir) if name.startswith("sharedindex.")]
+def shared_indexes(git_dir: str, index: bytes) -> list[str]:
+    """The file that holds the rest of `index`, if that is split. It is named by a hash that `index` holds."""
+    named = filter(None, (re.fullmatch(r"sharedindex\.((?:[0-9a-f]{2})+)", name) for name in os.listdir(git_dir)))
+    return [match[0] for match in named if bytes.fromhex(match[1]) in index]
 
 
 @contextmanager
-def index_copy(content: bytes, git_dir: str) -> Iterator[IndexCopy]:
+def scratch_repository(git_dir: str, index: bytes = b"") -> Iterator[ScratchRepository]:
     import tempfile
 
-    files = {name: read_file(os.path.join(git_dir, name), MAX_INDEX) or b"" for name in shared_indexes(git_dir)}
-    files |= {"index": content, "HEAD": b"ref: refs/heads/main\n"}
+    files = {name: read_file(os.path.join(git_dir, name), MAX_INDEX) or b"" for name in shared_indexes(git_dir, index)}
+    files |= {"HEAD": b"ref: refs/heads/main\n"} | ({"index": index} if index else {})
     if re.search(rb"(?im)^\s*objectformat\s*=\s*sha256", read_file(os.path.join(_common(git_dir), "config")) or b""):
         files["config"] = b"[core]\nrepositoryformatversion = 1\n[extensions]\nobjectformat = sha256\n"
-    with tempfile.TemporaryDirectory(prefix="index-", dir=scratch_folder()) as folder:
+    with tempfile.TemporaryDirectory(prefix="git-", dir=scratch_folder()) as folder:
         for name in ("objects", "refs"):
             os.mkdir(os.path.join(folder, name))
         for name, data in files.items():
             with open(os.path.join(folder, name), "wb") as file:
                 file.write(data)
-        yield IndexCopy(folder, git_dir)
+        yield ScratchRepository(folder, git_dir)
 
 
 def read_entries(git_dir: str, pathspecs: tuple[str, ...]) -> Entries:
@@ -141,8 +175,8 @@ def _read_entries(git_dir: str, pathspecs: tuple[str, ...], stamp: object) -> En
     content = read_file(os.path.join(git_dir, "index"), MAX_INDEX) if pathspecs else None
     if not content:
         return {}
-    with index_copy(content, git_dir) as index:
-        return index.entries(pathspecs)
+    with scratch_repository(git_dir, content) as scratch:
+        return scratch.entries(pathspecs)
 
 
 def entries_if_readable(git_dir: str, pathspecs: tuple[str, ...]) -> Entries:

@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterable
+from contextlib import suppress
 from functools import lru_cache
 
 from msgspec import Struct
 
-from shellguard import locations, processes
+from shellguard import locations
 from shellguard.analysis.files import is_within
 from shellguard.analysis.windows import shell_path
 from shellguard.policy.authorship import Suspects
 from shellguard.policy.git_index import Entries, blob_ids, entries_if_readable
 from shellguard.policy.model import PolicyError
-from shellguard.policy.places import PathSet, Places
+from shellguard.policy.places import PathSet
 from shellguard.policy.sources import read_file
+
+_MAX_COMPARED = 64 * 1024 * 1024
 
 
 def _text(folder: str, name: str) -> str:
@@ -54,7 +58,12 @@ class Repository(Struct, frozen=True):
         root = locations.project_root(folder)
         if not os.path.lexists(os.path.join(root, ".git")) and is_within(root, project):
             root = project
-        return cls(root, git_directories(root)[0])
+        git_dir = os.path.join(root, ".git")
+        with suppress(ValueError, PolicyError):  # unlike in `git_directories`, a forged one gains nothing
+            if os.path.isfile(git_dir):
+                git_dir = os.path.join(root, _text(root, ".git").partition("\n")[0].removeprefix("gitdir:").strip())
+            return cls(root, os.path.realpath(git_dir))
+        return cls(root, os.path.join(root, ".git"))
 
     @property
     def index(self) -> str:
@@ -80,7 +89,40 @@ def pathspecs(paths: PathSet, root: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(specs))
 
 
-def _holds(entries: Entries, name: str, content: bytes) -> bool:
+class Unstaged:
+    """The entries, of files that may be hidden, that a session's own commands have taken out of an index.
+
+    Git cannot stage such a file again from its mask, so it gets the entry back.
+    """
+
+    def __init__(self) -> None:
+        self._entries: dict[Repository, Entries] = {}
+
+    def note(self, repository: Repository, before: Entries, after: Entries) -> None:
+        known = self._entries.get(repository, {}) | before
+        self._entries[repository] = {name: entries for name, entries in known.items() if name not in after}
+
+    def origins(self, repository: Repository, names: Iterable[str], staged: Entries) -> Entries:
+        """What git has held of each: under that name, or else before its folder was moved."""
+        unstaged = self._entries.get(repository, {})
+        known = unstaged | staged
+        gone = [name for name in known if not os.path.lexists(os.path.join(repository.root, name))]
+        origins = {}
+        for name in names:
+            path = os.path.join(repository.root, name)
+            namesakes = (each for each in gone if os.path.basename(each) == os.path.basename(name))
+            moved = (each for each in namesakes if holds(known, each, path))
+            if origin := name if name in unstaged else next(moved, None):
+                origins[name] = known[origin]
+        return origins
+
+
+def holds(entries: Entries, name: str, path: str) -> bool:
+    """Whether the entry `name` has the content of the file at `path`."""
+    try:
+        content = read_file(path, _MAX_COMPARED) or b""
+    except PolicyError:
+        return False
     return any(entry.blob in blob_ids(len(content), [content]) for entry in entries[name])
 
 
@@ -102,21 +144,5 @@ class Tracked:
         entries = entries_if_readable(repository.git_dir, (":(glob)**/.env*" if is_dotenv else ":(literal)" + name,))
         if not any(entry.mode.startswith("100") for entry in entries.get(name, ())):
             return False
-        if is_within(self._project, repository.root) and path not in self._suspects:
-            return True
-        try:
-            return _holds(entries, name, read_file(file) or b"")
-        except PolicyError:
-            return False
-
-
-def unstaged_protected_file(places: Places) -> str | None:
-    """A tracked, protected file that has been edited, and that git therefore could not put back."""
-    repository = Repository.around(places.project, places.project)
-    entries = repository.entries(places.protected)
-    for name in entries:
-        path = os.path.join(repository.root, name)
-        is_file = entries[name][0].mode.startswith("100") and os.path.isfile(path)
-        if is_file and places.protecting(path) and not _holds(entries, name, processes.read(path)):
-            return path
-    return None
+        is_believed = is_within(self._project, repository.root) and path not in self._suspects
+        return is_believed or holds(entries, name, file)

@@ -48,7 +48,8 @@ class Search:
         """A thorough search has no bound, and enters dependency folders too."""
         self.found: set[str] = set()
         self.repositories = 0  # counts each `.git` that is seen, so that it changes when there is a new one
-        self.shortfall = ""
+        self._limit_passed = ""
+        self._closed: dict[str, str] = {}  # the folders that cannot be listed for now, and why
         self._roots = dict.fromkeys(roots, 0)  # with their inodes. One may not exist yet, or be replaced
         self._is_wanted = is_wanted
         self._is_thorough = is_thorough
@@ -61,12 +62,17 @@ class Search:
             self._fall_short(f"{remote} is on a shared file system, which does not report new files")
         self.catch_up()
 
+    @property
+    def shortfall(self) -> str:
+        return self._limit_passed or next(iter(self._closed.values()), "")
+
     def close(self) -> None:
         if self._inotify >= 0:
             os.close(self._inotify)
 
     def catch_up(self) -> None:
-        self._walk([*self._heard_of(), *self._changed(), *self._new_roots()])
+        closed, self._closed = self._closed, {}
+        self._walk([*closed, *self._heard_of(), *self._changed(), *self._new_roots()])
 
     def _new_roots(self) -> list[str]:
         before = self._roots
@@ -74,7 +80,7 @@ class Search:
         return [root for root, inode in self._roots.items() if inode != before[root]]
 
     def _fall_short(self, why: str) -> None:
-        self.shortfall = self.shortfall or why
+        self._limit_passed = self._limit_passed or why
         self._polled.clear()
 
     def _walk(self, roots: Iterable[str]) -> None:
@@ -93,7 +99,7 @@ class Search:
                 continue
             except OSError as error:
                 if os.access(folder, os.X_OK) or _is_ours(folder):  # else no command gets in either
-                    self._fall_short(f"{folder} cannot be searched ({error.strerror})")
+                    self._closed[folder] = f"{folder} cannot be searched ({error.strerror})"
                 continue
             seen += len(names)
             self.repositories += ".git" in names
@@ -108,7 +114,7 @@ class Search:
                 return
         if len(self._polled) >= MAX_POLLED:
             self._fall_short(f"inotify has no watch left for more than {MAX_POLLED:,} folders")
-        if not self.shortfall:
+        if not self._limit_passed:
             self._polled[folder] = _stamp(status) if time.time_ns() - status.st_ctime_ns > CLOCK_TICK else None
 
     def _list(self, folder: str, status: os.stat_result) -> tuple[list[str], list[str]]:

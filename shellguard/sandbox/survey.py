@@ -53,6 +53,7 @@ class Survey:
         self._repositories: dict[str, Repository] = {}  # by the folder of a file that a hidden pattern covers
         self._entries: dict[Repository, Entries] = {}  # what each one's index held of such files
         self._repositories_seen = 0
+        self.hidden_paths: frozenset[str] = frozenset()
         self.hidden_files: dict[Repository, list[str]] = {}  # in the project and the writable places
         self.tracked: set[str] = set()  # those of them that git tracks, or that hold something which it tracks
 
@@ -128,6 +129,7 @@ class Survey:
             guards = sorted({guard for each in known.values() for guard in each})
             hidden = tuple(guard.path + "/" for guard in guards if guard.kind == "hidden" and guard.is_directory)
             self._known, self._guards = known, [guard for guard in guards if not guard.path.startswith(hidden)]
+            self.hidden_paths = frozenset(guard.path for guard in self._guards if guard.kind == "hidden")
             self._sort_by_repository()
         return self._guards
 

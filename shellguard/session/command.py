@@ -118,6 +118,8 @@ class Command:
                 self.watch.setup.policy, status, [root + path for path in self.watch.written]
             ):
                 self.watch.note(note)
+            if self.watch.hint_on_failure:
+                self.watch.note(f"shellguard: {display.plain(self.watch.hint_on_failure)}\n")
             self.wants_retry = retries.explain_failure(self.watch, wrapper.command)
         return status
 

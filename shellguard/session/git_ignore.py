@@ -17,7 +17,7 @@ from msgspec import Struct
 
 from shellguard import cache, locations, processes
 from shellguard.policy.places import Places
-from shellguard.policy.repositories import Repository
+from shellguard.policy.repositories import Repository, Unstaged
 
 _VARIABLE = "GIT_CONFIG_PARAMETERS"  # git's own -c adds to it, and it leaves GIT_CONFIG_COUNT to the user
 
@@ -40,15 +40,21 @@ def _quoted(text: str) -> str:
 
 
 class GitIgnore:
-    def __init__(self, places: Places, shared_path: Callable[[str], tuple[str, str]]) -> None:
+    def __init__(self, places: Places, unstaged: Unstaged, shared_path: Callable[[str], tuple[str, str]]) -> None:
         self._places = places
+        self._unstaged = unstaged
         self._shared_path = shared_path
+        self._untracked: tuple[HiddenFiles, HiddenFiles] = {}, {}  # the last hidden files, and those of them to ignore
         self._name = "git-" + os.urandom(4).hex()
         self._lock = threading.Lock()
         self._written: dict[frozenset[tuple[str, str]], _Written] = {}
 
-    def variables(self, hidden: HiddenFiles, environment: Mapping[str, str]) -> dict[str, str]:
+    def variables(self, hidden: HiddenFiles, environment: Mapping[str, str], *, has_gate: bool) -> dict[str, str]:
         """What to add to a command's environment."""
+        if has_gate:  # which can give git back the entry of a file that it has tracked
+            if self._untracked[0] is not hidden:
+                self._untracked = hidden, {r: paths for r in hidden if (paths := self._never_tracked(r, hidden[r]))}
+            hidden = self._untracked[1]
         if not hidden:
             return {}
         own = {n: v for n, v in environment.items() if n.startswith("GIT_CONFIG") or n in ("HOME", "XDG_CONFIG_HOME")}
@@ -59,6 +65,12 @@ class GitIgnore:
                 written = self._written[key] = self._write(f"{self._name}-{hash(key):x}", hidden, own)
         setting = "'include.path=" + written.path.replace("'", "'\\''") + "'"
         return {_VARIABLE: f"{own.get(_VARIABLE, '')} {setting}".lstrip()}
+
+    def _never_tracked(self, repository: Repository, paths: list[str]) -> list[str]:
+        names = {repository.name_of(path): path for path in paths}
+        staged = repository.entries(self._places.hidden)
+        known = self._unstaged.origins(repository, names.keys() - staged.keys(), staged) | staged
+        return [path for name, path in names.items() if name not in known]
 
     def _write(self, name: str, hidden: HiddenFiles, environment: dict[str, str]) -> _Written:
         config_home = locations.xdg(environment, "XDG_CONFIG_HOME", ".config")

@@ -97,10 +97,12 @@ class Session:
         )
         return owners[0].watch if owners else _Nobody()
 
-    def has_only_files(self) -> bool:
+    def can_hand_over(self) -> bool:
         """Whether another supervisor could carry on with nothing lost."""
         remembers = not self.approvals.is_empty() or not self.setups.authorship.is_empty()
-        return bool(self._count) and not (self.requests or remembers or has_commands())
+        return bool(self._count) and not (
+            self.requests or remembers or self.setups.hold_files_in_memory() or has_commands()
+        )
 
     def check_ahead(self) -> Setup | None:
         """The last command's setup, if it needs no change. It then serves the client that has just connected."""
@@ -131,7 +133,7 @@ class Session:
             original=request.original,
         )
         with self._lock:
-            recovered = [] if self.setups.latest or self._is_review else recover(wanted.state_dir, self.project)
+            recovered = [] if self._is_review else recover(wanted.state_dir, self.project)
             for notice in recovered:
                 channel.send("note", f"shellguard: warning: {display.plain(notice)}\n")
             setup, notices = self.setups.get(wanted, environ, checked)

@@ -17,6 +17,7 @@ from shellguard.policy.environment import PROXY_VARIABLES, clean_environment
 from shellguard.policy.judge import Backstop, Judge
 from shellguard.policy.machine import places_of
 from shellguard.policy.places import Places
+from shellguard.policy.repositories import Unstaged
 from shellguard.policy.sources import Request, are_unchanged
 from shellguard.sandbox.plan import INSIDE, Guard
 from shellguard.sandbox.running import Sandbox
@@ -34,7 +35,10 @@ class Setup:
     survey: Survey
     gateway: Gateway | None = None
 
-    def __init__(self, request: Request, environ: Mapping[str, str], authorship: Authorship) -> None:
+    def __init__(
+        self, request: Request, environ: Mapping[str, str], authorship: Authorship, unstaged: Unstaged
+    ) -> None:
+        self.unstaged = unstaged
         self.environ = environ
         self.policy, self.sources = loading.load(request)
         self.places = places_of(self.policy, request, environ)
@@ -44,7 +48,7 @@ class Setup:
         self.notices = list(self.policy.notices)  # said once
         self.warnings: list[str] = []  # said with every command
         self.sees_reads = False  # whether the gate is told of them
-        self.git_ignore = GitIgnore(self.places, self.shared_path)
+        self.git_ignore = GitIgnore(self.places, unstaged, self.shared_path)
         self.variables: dict[str, str] = {}
         self.names: dict[int, str] = {}
         self.mounted: list[str] = []
@@ -57,6 +61,10 @@ class Setup:
         return (
             self.sandbox.is_current() and identities_of(self.mounted) == self.identities and are_unchanged(self.sources)
         )
+
+    @property
+    def hidden_paths(self) -> frozenset[str]:
+        return self.survey.hidden_paths
 
     def needs_reads(self) -> bool:
         """Whether mounts alone would leave a hidden file readable, or let git record its mask."""
@@ -123,7 +131,9 @@ class Setup:
             self._last_cleaned = environ, cleaned
         environment = {**cleaned, **self.variables, **self.policy.env.set, **variables}
         if self.sandbox.backend.name != "none":
-            environment |= self.git_ignore.variables(self.survey.hidden_files, environment)
+            environment |= self.git_ignore.variables(
+                self.survey.hidden_files, environment, has_gate=self.sandbox.has_gate
+            )
         return environment
 
     def _clean(self, environ: Mapping[str, str]) -> dict[str, str]:

@@ -15,6 +15,7 @@ from shellguard.locations import at_home
 from shellguard.network.gateway import CallerOf, Gateway
 from shellguard.policy.authorship import Authorship
 from shellguard.policy.places import DOTENV, SCRATCH
+from shellguard.policy.repositories import Unstaged
 from shellguard.policy.sources import Request
 from shellguard.sandbox import backends
 from shellguard.sandbox.plan import Backend, Confinement, Guard, SandboxError, UnavailableError
@@ -26,6 +27,7 @@ from shellguard.session import folders
 from shellguard.session.setup import Setup, identities_of
 
 _MAX_SETUPS = 4
+_IN_MEMORY = ("/var/tmp", "/dev/shm")
 
 
 def _sees_enough(setup: Setup) -> bool:
@@ -53,6 +55,7 @@ class Setups:
         self._denials: subprocess.Popen[str] | None = None
         self.latest: Setup | None = None
         self.authorship = Authorship()
+        self._unstaged = Unstaged()
 
     def unchanged_latest(self) -> Setup | None:
         setup = self.latest
@@ -69,7 +72,7 @@ class Setups:
         if setup is None or not (
             setup is checked or (setup.is_current() and self._tighten(setup) and _sees_enough(setup))
         ):
-            previous, setup = setup, Setup(request, environ, self.authorship)
+            previous, setup = setup, Setup(request, environ, self.authorship, self._unstaged)
             self._start(setup, previous)
             if previous:
                 self._setups.pop(key).survey.close()
@@ -250,6 +253,11 @@ class Setups:
                 self._sandboxes.remove(sandbox)
             elif sandbox not in used:
                 sandbox.retire()
+
+    def hold_files_in_memory(self) -> bool:
+        """Whether a command has left something that would end with its sandbox."""
+        roots = [sandbox.root for sandbox in self._sandboxes if sandbox.root]
+        return any(os.path.isdir(root + path) and os.listdir(root + path) for root in roots for path in _IN_MEMORY)
 
     def close(self) -> None:
         if self._denials:

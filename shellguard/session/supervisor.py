@@ -198,7 +198,7 @@ class Supervisor:
         with self._ending:
             if self._is_ending:
                 return  # and the client starts another
-            if request.resources.out_of_reach() and self._session.has_only_files():
+            if request.resources.out_of_reach() and self._session.can_hand_over():
                 self._hand_over()
             self._session.requests.append(request)
         finish = self._end if self._session.is_private else lambda: None

@@ -14,6 +14,7 @@ from shellguard.audit.trail import Event, Trail
 from shellguard.gate.events import Answer
 from shellguard.policy.judge import Judge, spell
 from shellguard.policy.places import has_glob
+from shellguard.policy.repositories import Unstaged
 from shellguard.policy.verdict import Ruling, Verdict
 from shellguard.sandbox.plan import SandboxError
 from shellguard.session.approvals import Approvals, Grant, Question
@@ -41,6 +42,9 @@ class Watch:
         self.outlives = True  # whether the session will still be there to take `shellguard approve`
         self.last_blocked: tuple[str, str, Ruling] | None = None
         self.written: list[str] = []  # lately, if there is a limit on the size of files
+        self.hidden_paths = setup.hidden_paths
+        self.hint_on_failure = ""
+        self._sees_reads = setup.sees_reads
         self.probes: list[list[str | None]] = []
         self.connections = Connections(self)
         self._trail = trail
@@ -60,18 +64,26 @@ class Watch:
     def may_lack_masks(self) -> bool:
         return not self.has_mounts or bool(self.setup.survey.shortfall)
 
+    @property
+    def unstaged(self) -> Unstaged:
+        return self.setup.unstaged
+
     def hides(self, path: str) -> bool:
-        if not self.has_mounts:
-            return True
-        return self.may_lack_masks and not any(g.path == path and g.kind == "hidden" for g in self.setup.sandbox.guards)
+        return not self.has_mounts or (self.may_lack_masks and path not in self.hidden_paths)
 
     def follow(self, setup: Setup) -> None:
         """Go by an edited policy from now on. A shell that is open cannot move into another sandbox."""
-        if setup.sandbox is not self.setup.sandbox:
-            raise SandboxError(
-                "the policy or the hidden files now need another sandbox, so this shell must end. Start a new one."
+        old, new = self.setup.sandbox, setup.sandbox
+        sees_more = setup.sees_reads and not self.setup.sees_reads and setup.policy == self.setup.policy
+        if new is not old and not (sees_more and new.confinement == old.confinement):
+            raise SandboxError("the policy now asks for another sandbox, so this shell must end. Start a new one.")
+        self.setup, self.judge, self.hidden_paths = setup, setup.judge(has_gate=True, at_gate=True), setup.hidden_paths
+        if setup.survey.shortfall and not self._sees_reads:
+            self.channel.send(
+                "note",
+                "shellguard: warning: some hidden files may be READABLE until you start a new shell: "
+                f"{display.plain(setup.survey.shortfall)}.\n",
             )
-        self.setup, self.judge = setup, setup.judge(has_gate=True, at_gate=True)
 
     def record(self, event: str, **fields: Any) -> None:
         self._events.append((time.time_ns(), event, fields))
@@ -100,6 +112,9 @@ class Watch:
         if text not in self._said and len(self._said) < _MAX_NOTES:
             self._said.add(text)
             self.channel.send("note", text)
+
+    def hint(self, text: str) -> None:
+        self.hint_on_failure = text
 
     def warn(self, text: str) -> None:
         self.note(f"shellguard: warning: {display.plain(text)}\n")
