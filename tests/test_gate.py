@@ -236,6 +236,7 @@ def test_git_sets_no_work_aside_that_it_could_not_bring_back(world, backend, gua
         "merge --autostash feat",
         "-c rebase.autoStash=true rebase feat",
         "stash",
+        "stash save -u later",
         "-C .git/.. stash -u -m later",
     ):
         result = world.sh(f"git {text}")

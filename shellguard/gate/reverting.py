@@ -21,10 +21,13 @@ def _reverts_to_index(reading: Reading) -> bool:
     return reading.subcommands == ["checkout"] and reading.operands == ["."]
 
 
-def _reverts_to_head(reading: Reading) -> bool:
+def _reverts_to_head(invocation: Invocation) -> bool:
     """As a stash does, an autostash, and a merge that has failed."""
+    reading = invocation.reading
     match [*reading.subcommands, *reading.operands]:
-        case ["stash"] | ["stash", "push"] | ["stash", "save", *_]:
+        case ["stash", "push", _, *_] if "save" not in invocation.argv:  # whose operands are a message, not paths
+            return False
+        case ["stash"] | ["stash", "push", *_]:
             return not reading.has("-p --patch -S --staged --pathspec-from-file")
         case ["stash", "create", "autostash"]:
             return True
@@ -37,14 +40,18 @@ def _reverts_to_head(reading: Reading) -> bool:
 
 def would_stop_half_way(invocation: Invocation, places: Places) -> list[Ruling]:
     reading = invocation.reading
-    if reading.program != "git" or reading.is_harmless or not (_reverts_to_index(reading) or _reverts_to_head(reading)):
+    if (
+        reading.program != "git"
+        or reading.is_harmless
+        or not (_reverts_to_index(reading) or _reverts_to_head(invocation))
+    ):
         return []
     work_tree = reading.values("--work-tree") or [invocation.environment().get("GIT_WORK_TREE", "")]
     folder = os.path.realpath(os.path.join(invocation.cwds[0], *reading.directories, *work_tree))
     repository = Repository.around(folder, places.project)
     if repository.root != places.project or (_reverts_to_index(reading) and folder != places.project):
         return []
-    for name, kind in _uncommitted(repository, places, with_staged=_reverts_to_head(reading)).items():
+    for name, kind in _uncommitted(repository, places, with_staged=_reverts_to_head(invocation)).items():
         path = os.path.join(repository.root, name)
         if group := places.protecting(path) or (places.hiding(path) if kind == "staged" else None):
             reason = f"{path} has {kind} changes and is read-only, so git would revert only the other files."
