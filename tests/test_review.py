@@ -109,6 +109,41 @@ echo '* filter=f diff=f' > .gitattributes; echo b > a; git init -q n; cp .git/co
     assert not world.path("~/canary").exists()
 
 
+def test_listing_a_nested_repository_fetches_nothing(world):
+    """To list a sparse index git needs its trees, and a partial clone fetches those that it lacks."""
+    script = """git init -q nested; cd nested; mkdir a b; echo a > a/a; echo b > b/b; git add .; git commit -qm a
+tree=$(git rev-parse HEAD:b); git sparse-checkout set --cone --sparse-index a; rm -f ".git/objects/${tree::2}/${tree:2}"
+git config remote.origin.url "$PWD"; git config remote.origin.promisor true
+git config remote.origin.uploadpack 'touch ~/canary; false'"""
+    world.run("bash", "-ec", script, check=True)
+    world.cli("run", "--review", "-c", "echo run >> nested/a/a", check=True)
+    assert not world.path("~/canary").exists()
+    assert "+run" in world.cli("runs", "diff").stdout
+
+
+def test_a_git_in_the_project_does_not_run_on_the_host(world):
+    folder = world.write("bin/git", f"#!/bin/sh\ntouch {world.home}/canary\n", 0o755).parent
+    world.env["PATH"] = f"{folder}:{world.env['PATH']}"
+    world.cli("run", "--review", "-c", "echo run > a")
+    assert not world.path("~/canary").exists()
+    assert "+run" in world.cli("runs", "diff").stdout
+
+
+def test_a_git_before_2_38_will_do(world):
+    script = f'#!/bin/sh\ncase "$*" in *cat-file*\\ -z*) exit 129; esac\nexec {shutil.which("git")} "$@"\n'
+    world.env["PATH"] = f"{world.write('~/bin/git', script, 0o755).parent}:{world.env['PATH']}"
+    world.write(".gitignore", "*.log\n")
+    world.write("odd\nname", "text")
+    world.cli("run", "--review", "-c", "mv odd*name a.log", check=True)
+    world.cli("runs", "apply", check=True)
+    assert world.path("a.log").read_text() == "text"
+
+
+def test_a_commit_in_another_worktree_is_said_to_be_left_out(world):
+    text = "git worktree add -q -b topic /tmp/w && cd /tmp/w && echo a > a && git add a && git commit -qm a"
+    assert "not in the patch: .git" in world.cli("run", "--review", "-c", text, check=True).stderr
+
+
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
 def test_the_patch_survives_a_signal(world, number):
     run = world.start("shellguard", "run", "--review", "-c", "echo a > new; echo ready; sleep 60")

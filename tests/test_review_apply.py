@@ -142,9 +142,13 @@ def test_a_tracked_hidden_file_is_never_deleted_or_overwritten(world):
     assert world.run("git", "status", "--short").stdout == " D old/readme\n"
 
 
-def test_an_edited_patch_is_what_is_applied(world):
+@pytest.mark.parametrize("was_killed", [False, True])
+def test_an_edited_patch_is_what_is_applied(world, was_killed):
     review(world, "echo run > a")
     (patch,) = world.path("~/.local/state/shellguard/runs").glob("*/changes.patch")
+    if was_killed:
+        status = patch.with_name("status.json")
+        status.write_text(json.dumps(json.loads(status.read_text()) | {"ended_at": None}))
     patch.write_text(patch.read_text().replace("+run", "+mine"))
     world.cli("runs", "apply", check=True)
     assert world.path("a").read_text() == "mine\n"

@@ -156,7 +156,7 @@ def runs(options: Namespace) -> int:
         folders.remove_tree(run.folder)
         print(f"Discarded {run.status['id']}.")
         return 0
-    if run.status["ended_at"] is None:
+    if run.status["ended_at"] is None and (run.is_running() or not run.is_patch_edited()):
         run.collect()
     return {"show": _show, "diff": _diff, "apply": _apply}[options.action](run, options)
 

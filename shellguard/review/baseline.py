@@ -18,9 +18,9 @@ from contextlib import contextmanager, suppress
 from io import BufferedReader
 from typing import IO, Any
 
-from shellguard import locations
 from shellguard.errors import ShellguardError
 from shellguard.review.copying import Copied
+from shellguard.review.listing import find_git
 
 LARGE = 8 << 20  # git streams a file of more bytes than this, and we ask it for nothing that would load one
 _CHUNK = 1 << 20
@@ -55,6 +55,11 @@ def _joined(paths: Iterable[str]) -> bytes:
     return os.fsencode("\0".join([*paths, ""]))
 
 
+def _lines(identifiers: Iterable[str]) -> bytes:
+    """For cat-file, which has no -z before git 2.38."""
+    return "\n".join([*identifiers, ""]).encode()
+
+
 def _split(output: bytes) -> list[str]:
     return os.fsdecode(output).split("\0")[:-1]
 
@@ -65,20 +70,18 @@ def _failure(said: bytes) -> ShellguardError:
 
 
 class Baseline:
-    def __init__(self, git_dir: str, worktree: str, index: str = "") -> None:
+    def __init__(self, git_dir: str, worktree: str, project: str, index: str = "") -> None:
         self._git_dir = git_dir
         self._index = index or git_dir + "/index"
         self._worktree = worktree
+        self._project = project
 
     def _launch(self, arguments: tuple[str, ...], in_copy: bool = False) -> dict[str, Any]:
         """Unless `in_copy`, git is kept from the copy, or it would read files there in place of their blobs."""
-        program = locations.find_program("git")
-        if program is None:
-            raise ShellguardError("a review run needs git, which is not installed")
         tree = self._worktree if in_copy else self._git_dir
         environment = _ENVIRONMENT | {"GIT_DIR": self._git_dir, "GIT_WORK_TREE": tree, "GIT_INDEX_FILE": self._index}
         settings = [word for setting in _SETTINGS for word in ("-c", setting)]
-        return {"args": [program, *settings, *arguments], "env": environment, "cwd": tree}
+        return {"args": [find_git(self._project), *settings, *arguments], "env": environment, "cwd": tree}
 
     def git(
         self,
@@ -144,9 +147,10 @@ class Baseline:
         self.git("update-ref", "HEAD", self.git("commit-tree", "-m", "Baseline", tree).stdout.decode().strip())
         shutil.copytree(self._git_dir, self._worktree + "/.git")
 
-    def files(self) -> list[str]:
-        """Those that the run began with."""
-        return _split(self.git("ls-tree", "-r", "-z", "--name-only", "HEAD").stdout)
+    def files(self) -> dict[str, str]:
+        """Those that the run began with, and the id of each one's blob."""
+        rows = (row.partition("\t") for row in _split(self.git("ls-tree", "-r", "-z", "HEAD").stdout))
+        return {path: header.rpartition(" ")[2] for header, _, path in rows}
 
     def ignored(self, paths: Iterable[str]) -> set[str]:
         """Those of `paths` that the copy's .gitignore files name."""
@@ -171,22 +175,22 @@ class Baseline:
 
     def with_patch(self, patch: str, index: str) -> Baseline:
         """The same baseline, with the outcome of `patch` as the state after the run, in the new file `index`."""
-        other = Baseline(self._git_dir, self._worktree, index)
+        other = Baseline(self._git_dir, self._worktree, self._project, index)
         other.git("read-tree", "HEAD")
         other.git("apply", "--cached", "--whitespace=nowarn", patch)
         return other
 
-    def sizes(self, names: Iterable[str]) -> dict[str, int]:
-        """Of the blobs with these ids, or with these names of the form HEAD:path."""
-        rows = self.git("cat-file", "--batch-check", "-z", given=_joined(names)).stdout.decode().splitlines()
+    def sizes(self, identifiers: Iterable[str]) -> dict[str, int]:
+        """Of the blobs with these ids."""
+        rows = self.git("cat-file", "--batch-check", given=_lines(identifiers)).stdout.decode().splitlines()
         return {identifier: int(size) for identifier, _, size in map(str.split, rows)}
 
     def extract(self, identifiers: Iterable[str], folder: str) -> None:
         """Write each of these blobs to a file in `folder` that is named by its id."""
         with tempfile.TemporaryFile(dir=folder) as asked:
-            asked.write(_joined(identifiers))
+            asked.write(_lines(identifiers))
             asked.seek(0)
-            launch = self._launch(("cat-file", "--batch", "-z"))
+            launch = self._launch(("cat-file", "--batch"))
             with subprocess.Popen(**launch, stdin=asked, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
                 assert process.stdout and process.stderr
                 while header := process.stdout.readline().split():

@@ -45,7 +45,8 @@ def permissions(mode: int) -> int:
 class Collector:
     def __init__(self, baseline: Baseline, worktree: str, project: str, start: StartState) -> None:
         self._baseline, self._worktree, self._project, self._start = baseline, worktree, project, start
-        self._known = set(baseline.files())
+        self._blobs = baseline.files()
+        self._known = set(self._blobs)
         self._tracked = Tracked(self._known)
         self._omitted: dict[Omission, list[str]] = {omission: [] for omission in Omission}
 
@@ -128,7 +129,7 @@ class Collector:
 
     def _renamed(self, ignored: set[str], deleted: set[str]) -> set[str]:
         """Those that have a deleted file's content. Without them, the patch would turn a rename into a loss."""
-        sizes = self._baseline.sizes("HEAD:" + path for path in deleted) if ignored and deleted else {}
+        sizes = self._baseline.sizes(self._blobs[path] for path in deleted) if ignored and deleted else {}
         example = {size: identifier for identifier, size in sizes.items() if size}
         renamed = set()
         for path in ignored if example else ():

@@ -11,6 +11,7 @@ from fnmatch import fnmatchcase
 from msgspec import Struct
 
 from shellguard import locations
+from shellguard.errors import ShellguardError
 from shellguard.system.tree import parents
 
 _DEPENDENCIES = {"node_modules", ".lake", ".venv"}
@@ -28,6 +29,8 @@ _CACHES = {
 }
 _ENVIRONMENT_MARKERS = {"pyvenv.cfg", "conda-meta"}
 _CACHE_MARKER = "CACHEDIR.TAG"  # as in Cargo's build folder
+# A partial clone fetches the objects that it lacks, by a command from its settings. An older git heeds only the second.
+_NO_FETCHING = {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": ""}
 
 
 class Listing(Struct):
@@ -45,6 +48,14 @@ class Listing(Struct):
     unreadable: list[str] = []
 
 
+def find_git(project: str) -> str:
+    """It runs unconfined, so never one that the agent could have written."""
+    program = locations.find_program("git", outside=project)
+    if program is None:
+        raise ShellguardError("a review run needs git, which is not installed")
+    return program
+
+
 class Tracked:
     """Knows which folders hold a tracked file, and so cannot be left out."""
 
@@ -60,7 +71,7 @@ class Tracked:
 
 
 class TrackedInProject(Tracked):
-    """Asks the project's repositories. Reading an index runs no filter or hook."""
+    """Asks the project's repositories. Their settings may be the agent's, so none may run a program."""
 
     def __init__(self, project: str) -> None:
         super().__init__()
@@ -77,12 +88,12 @@ class TrackedInProject(Tracked):
 
     def _list(self, folder: str, *options: str) -> set[str]:
         """What `git ls-files` names there, submodules among it, and the folders above each."""
-        git = locations.find_program("git", outside=self._project) or "git"
+        git = find_git(self._project)
         # The user's own settings are read for safe.directory.
         environment = {name: os.environ[name] for name in ("HOME", "XDG_CONFIG_HOME", "SUDO_UID") if name in os.environ}
         result = subprocess.run(
             [git, "-C", os.path.join(self._project, folder), "-c", "core.fsmonitor=false", "ls-files", "-z", *options],
-            env=environment,
+            env=environment | _NO_FETCHING,
             input=b"",
             capture_output=True,
         )

@@ -55,7 +55,7 @@ class Run:
         self.status = status
         self.worktree = folder + "/worktree"
         self.patch = folder + "/changes.patch"
-        self.baseline = Baseline(folder + "/baseline.git", self.worktree)
+        self.baseline = Baseline(folder + "/baseline.git", self.worktree, status["project_root"])
         self.layers = folder + "/layers"
         self.notices: list[str] = []  # about the copy, for the user
         self._summary = folder + "/git-status.txt"
@@ -173,13 +173,20 @@ class Run:
             changes = Changes(self.baseline)
             with open(scratch + "/patch", "wb") as file:
                 write_patch(changes, file, scratch)
+            with suppress(FileNotFoundError):
+                os.unlink(self._summary)  # written last, so that a patch which is newer has been edited
             os.replace(file.name, self.patch)
             ignored = sorted(omitted[Omission.IGNORED])
-            marked = "".join(f"!!\t{json.dumps(path)[1:-1]}\n" for path in ignored)
-            locations.write_atomically(self._summary, changes.describe("--name-status") + marked.encode())
             left_out = {omission.value: sorted(paths) for omission, paths in omitted.items() if paths}
             locations.write_atomically(self.folder + "/left-out.json", _encoded(left_out))
             self.save(files_changed=len(changes.all), files_ignored=len(ignored))
+            marked = "".join(f"!!\t{json.dumps(path)[1:-1]}\n" for path in ignored)
+            locations.write_atomically(self._summary, changes.describe("--name-status") + marked.encode())
+
+    def is_patch_edited(self) -> bool:
+        with suppress(FileNotFoundError):
+            return os.stat(self.patch).st_mtime_ns > os.stat(self._summary).st_mtime_ns
+        return False
 
     def _written_dependencies(self) -> list[str]:
         layers = {path: self.layer(path) for path in self.start_state.dependencies}
@@ -190,11 +197,8 @@ class Run:
         ]
 
     def _has_new_history(self) -> bool:
-        """By the size of the reflog, since running git in the copy's repository is not safe."""
-        with suppress(OSError):
-            logs = (self.folder + "/baseline.git/logs/HEAD", self.worktree + "/.git/logs/HEAD")
-            return os.lstat(logs[0]).st_size != os.lstat(logs[1]).st_size
-        return False
+        """By the sizes of the reflogs, since running git in the copy's repository is not safe."""
+        return bool(_file_sizes(self.worktree + "/.git/logs") - _file_sizes(self.folder + "/baseline.git/logs"))
 
     def left_out(self) -> dict[str, list[str]]:
         """What the run did that is not in the patch: paths, by the reason."""
@@ -206,8 +210,8 @@ class Run:
     def changes(self) -> Iterator[tuple[Changes, str]]:
         """What the patch does, also if the user has edited it, and a scratch folder."""
         with self._scratch() as scratch:
-            is_edited = os.stat(self.patch).st_mtime_ns > os.stat(self._summary).st_mtime_ns
-            baseline = self.baseline.with_patch(self.patch, scratch + "/index") if is_edited else self.baseline
+            is_as_collected = all(map(os.path.exists, (self.patch, self._summary))) and not self.is_patch_edited()
+            baseline = self.baseline if is_as_collected else self.baseline.with_patch(self.patch, scratch + "/index")
             yield Changes(baseline), scratch
 
     def receipt(self) -> Receipt:
@@ -217,6 +221,14 @@ class Run:
 
 def _encoded(data: object) -> bytes:
     return json.dumps(data, indent=2).encode() + b"\n"
+
+
+def _file_sizes(root: str) -> set[tuple[str, int]]:
+    sizes = set()
+    with suppress(OSError):
+        for folder, _, names, descriptor in os.fwalk(root):  # which follows no link, even at the root
+            sizes |= {(f"{folder[len(root) :]}/{name}", os.lstat(name, dir_fd=descriptor).st_size) for name in names}
+    return sizes
 
 
 def _start_state(worktree: str, listing: Listing) -> StartState:
