@@ -20,7 +20,7 @@ git:
       options: >-
         -d --delete, -D, -f --force, -m --move, -M, -c --copy, -C, -r --remotes, -a --all, -l --list,
         -u --set-upstream-to=, -t --track=?, --sort=, --format=, --points-at=, -v --verbose, -q --quiet
-      implies: {-D: -d -f, -M: -m -f, -C: -c -f}
+      implies: {-D: -d -f, -M: -m -f, -C: -c -f, -d -f: -D, -m -f: -M}
     checkout:
       options: >-
         -b=, -B=, -f --force, -p --patch, -m --merge, -q --quiet, -d --detach, -t --track=?, --orphan=, --conflict=,

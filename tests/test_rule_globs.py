@@ -19,7 +19,7 @@ RULES = {
     "git commit --no-verify": ["git commit --no-verify", "git commit -nm a", "git -C . commit --no-veri"],
     "git stage --all": ["git add -A", "git stage --all ."],
     "git push --force origin main": ["git push -f origin main", "git push origin +main"],
-    "git branch -D topic": ["git branch -D topic", "git branch topic -qD"],
+    "git branch -D topic": ["git branch -D topic", "git branch topic -qD", "git branch --delete --force topic"],
     "git commit --message wip": ["git commit -m wip", "git commit --message=wip"],
     "git gc --prune=now": ["git gc --prune=now"],
     "git checkout --": ["git checkout -- a", "git checkout HEAD -- a"],
@@ -109,6 +109,10 @@ def test_a_glob_never_matches_less_than_the_rule_without_it(role, data):
         ("git * --no-verify", ["git commit -n", "git push --no-verify"], ["git push -n", "git commit"]),
         ("git --no-verify", ["git commit --no-verify", "git commit -n"], ["git push -n"]),
         ("git -C * push", ["git -C a push"], ["git -C push status"]),
+        ("git branch -D", ["git branch --delete --force a", "git branch -fd a"], ["git -C . branch -d a", "git branch -f a"]),
+        ("git branch -M", ["git branch --move -f a"], ["git branch -m a"]),
+        ("git push --mirror", ["git push --mirror"], ["git push --force --prune"]),
+        ("gs* -i", ["gsutil -i a", "gsed --in-place a b"], ["sed -i a b"]),
         ("rm -rf*", ["rm -fr a", "rm -rfv a"], ["rm -r a"]),
         ("rm -[rR]f", ["rm -Rf a"], ["rm -f a"]),
         ("pip* install", ["pip3 install a", "pipenv install a"], ["pip list"]),
@@ -133,6 +137,9 @@ def test_what_a_rule_denies(machine, rule, hits, misses):
         ({"allow": ["git push origin *:main"]}, "git push origin :main", "ask"),
         ({"allow": ["git push origin *-f"]}, "git push -f origin a-f", "ask"),
         ({"allow": ["rm -rf ./*"]}, "rm -rf ./", "deny"),
+        ({"allow": ["rm -rf .*"]}, "rm -rf .", "deny"),
+        ({"allow": ["rm -rf ..*"]}, "rm -rf ..", "deny"),
+        ({"default": "deny", "allow": ["gr*"]}, "rm a", "deny"),
         ({"deny": ["git commit -n"], "allow": ["git commit --no-verify*"]}, "git commit -n --no-verify-x", "deny"),
         ({"deny": ["git push --force*"], "allow": ["git push --force-with-lease"]}, "git push --force-with-lease", "allow"),
         ({"deny": ["git push --force*"], "allow": ["git push --force-with-lease"]}, "git push --force-with-lease -f", "deny"),
@@ -157,3 +164,13 @@ def test_imported_rules_with_globs_hold(machine):
 def test_globs_that_stand_for_too_many_rules_are_an_error(machine):
     with pytest.raises(PolicyError, match=r"policy.yaml:1: .* stand for over"):
         machine("command: {deny: ['curl -* -* -* -* -* -*']}")
+
+
+def test_a_file_shares_its_allowance_with_those_that_it_extends(machine, tmp_path, monkeypatch):
+    monkeypatch.setattr("shellguard.policy.compiling._MAX_WORDS", 1_000)
+    rules = "command: {deny: ['curl -*']}"
+    machine(rules)
+    for number in range(20):
+        (tmp_path / f"{number}.yaml").write_text(rules)
+    with pytest.raises(PolicyError, match="stand for over"):
+        machine(json.dumps({"extends": [f"./{number}.yaml" for number in range(20)]}))

@@ -322,8 +322,10 @@ class _Reader:
         if not self.chain:
             return
         grammar = self.chain[0]
-        for implied in grammar.implies.get(name, "").split():
-            self.reading.flags.setdefault(implied, [])
+        for given, implied in grammar.implies.items():
+            if name in given.split() and all(flag in self.reading.flags for flag in given.split()):
+                for flag in implied.split():
+                    self.reading.flags.setdefault(flag, [])
         if name == grammar.chdir and value is not None:
             self.reading.directories.append(value)
         self.ended |= name in grammar.last.split()

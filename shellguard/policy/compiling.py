@@ -23,7 +23,7 @@ _MAX_WORDS = 200_000
 
 
 class Allowance:
-    """How far the rules of one file may expand, by braces and by globs. To the expander, a shell that runs nothing."""
+    """How far the rules of one layer may expand, by braces and by globs. To the expander, a shell that runs nothing."""
 
     def __init__(self) -> None:
         self._words = _MAX_WORDS
@@ -37,7 +37,7 @@ class Allowance:
     def spend(self, work: int) -> bool:
         self._words -= work
         if self._words < 0:
-            raise ValueError(f"the globs and braces in this file stand for over {_MAX_WORDS:,} words. Narrow them")
+            raise ValueError(f"the globs and braces in this policy stand for over {_MAX_WORDS:,} words. Narrow them")
         return True
 
 

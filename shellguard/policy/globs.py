@@ -10,7 +10,7 @@ from fnmatch import fnmatchcase
 from itertools import chain, islice
 from string import ascii_letters, digits
 
-from shellguard.analysis.grammar import NextWord, next_word, program_names
+from shellguard.analysis.grammar import NextWord, next_word, program_names, read
 
 _TOKEN = re.compile(r"(?s)\[!?+\]?+[^]]*\]|\*+|.")
 _ESCAPED = ("[*]", "[?]", "[[]")
@@ -45,14 +45,14 @@ def unescape(glob: str) -> str:
 def without_stars(glob: str, *, leniently: bool) -> str:
     """The glob with each star standing for nothing.
 
-    A lenient rule keeps a star that stands for a name. `rm ./*` is no permission for `rm ./`, nor `git push o *:a` for
-    `git push o :a`.
+    A lenient rule keeps a star that stands for a name. `rm ./*` and `rm .*` are no permission for `rm .`, nor
+    `git push o *:a` for `git push o :a`.
     """
     kept = ""
     for token in _TOKEN.finditer(glob):
         if not token[0].startswith("*"):
             kept += token[0]
-        elif leniently and kept[-1:] in ("", "/") and not re.match(r"\w|--\w", glob[token.end() :]):
+        elif leniently and kept.rpartition("/")[2] in ("", ".", "..") and not re.match(r"\w|--\w", glob[token.end() :]):
             kept += "*"
     return kept
 
@@ -82,7 +82,9 @@ def instances(globs: Sequence[str], *, leniently: bool) -> Iterator[list[str]]:
 def _programs(glob: str, leniently: bool) -> list[str]:
     bare = without_stars(glob, leniently=leniently)
     version = bare[len(bare.rstrip("0123456789.")) :]
-    named = [] if "/" in glob else [name for name in program_names(version) if fnmatchcase(name, glob)]
+    names = [] if "/" in glob else program_names(version)
+    # GNU's tools go by `grm` and `gsed` too, but `gr*` is not written to mean rm.
+    named = [name for name in names if fnmatchcase(name, bare if name == "g" + read([name]).program else glob)]
     return [bare, *named] if bare.rpartition("/")[2] else named
 
 

@@ -53,6 +53,7 @@ class _Layer(msgspec.Struct):
     settings: Settings = {}
     templates: list[str] = []
     contents: dict[str, bytes] = {}
+    allowance: Allowance = msgspec.field(default_factory=Allowance)
 
 
 class Builder:
@@ -202,7 +203,8 @@ class Builder:
         if file.pack:
             self._own_pack = file
             return {key: given for key, given in self._stamped(file, _PACK, 0).items() if key.startswith("tests.")}
-        return extend(settings, self._stamped(file, number, self._rank, keeps_tests=not chain), file)
+        own = self._stamped(file, number, self._rank, keeps_tests=not chain, allowance=layer.allowance)
+        return extend(settings, own, file)
 
     def _fence_user_file(self) -> str | None:
         home, config_dir = self.request.home, self.request.config_dir
@@ -211,10 +213,12 @@ class Builder:
         candidates = fence.user_files(home, os.path.dirname(config_dir))
         return next((path for path in candidates if self._read(path) is not None), None)
 
-    def _stamped(self, file: PolicyFile, layer: int, rank: int, *, keeps_tests: bool = True) -> Settings:
+    def _stamped(
+        self, file: PolicyFile, layer: int, rank: int, *, keeps_tests: bool = True, allowance: Allowance | None = None
+    ) -> Settings:
         """The file's settings, with its rules compiled and each entry knowing where it is from."""
         settings = {key: given for key, given in file.settings.items() if keeps_tests or not key.startswith("tests.")}
-        allowance = Allowance()
+        allowance = allowance or Allowance()
         for key, given in settings.items():
             for item in given.value if isinstance(given.value, list) else ():
                 if isinstance(item.value, dict) and key != "sandbox.host_mounts":
