@@ -15,9 +15,11 @@ filesystem:
   deny_write:
     - id: user-settings
       paths:
-        [$CONFIG/fence, $CONFIG/git, $CONFIG/opencode, ~/.claude/settings.json, ~/.claude/settings.local.json,
-         ~/.claude/hooks, ~/.codex/config.toml, ~/.codex/hooks.json, ~/.cursor/hooks.json, ~/.cursor/mcp.json,
-         ~/.gemini/settings.json]
+        [$CONFIG/fence, $CONFIG/git, $CONFIG/opencode, ~/.claude/agents, ~/.claude/commands, ~/.claude/hooks,
+         ~/.claude/plugins, ~/.claude/settings.json, ~/.claude/settings.local.json, ~/.claude*/settings.json,
+         ~/.codex/config.toml, ~/.codex/hooks.json, ~/.codex/rules, ~/.cursor/hooks.json, ~/.cursor/mcp.json,
+         ~/.gemini/extensions, ~/.gemini/settings.json, ~/.opencode/plugin, ~/.opencode/plugins,
+         $DATA/pipx/venvs/shellguard, $DATA/uv/tools/shellguard]
       reason: It decides what runs later, or how that is guarded.
       instead: Show the user the change.
 network:

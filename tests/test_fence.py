@@ -79,6 +79,8 @@ def test_code_denies_what_it_does_in_fence(opened, name, content):
         ("a.json", CODE),
         ("defence.json", {"filesystem": {"allowWrite": ["."]}, **CODE}),
         ("a.json", {"version": 1, "network": {"allowedDomains": ["a.test"]}, **CODE}),
+        ("a.json", {"network": {"allowedDomains": ["a.test"]}, "filesystem": {"deny_read": ["a"]}, **CODE}),
+        ("a.json", {"network": {"allowedDomains": ["a.test"]}, "limits": {"timeout": 9}, **CODE}),
     ],
 )
 def test_our_own_code_is_still_ours(opened, name, content):
@@ -221,6 +223,35 @@ def test_ordinary_work_runs_under_fences_code(world):
     assert world.path("~/.claude/settings.json").read_text() == "{}"
     assert not world.path("~/.config/shellguard/policy.yaml").exists()
     assert world.cli("run", "--policy", "fence.json", "-c", "git push").returncode == 126
+
+
+@pytest.mark.linux
+@pytest.mark.parametrize("backend", ["bwrap", "landlock"])
+def test_fences_code_leaves_the_guard_and_its_wiring_read_only(world, backend):
+    names = [
+        ".claude/settings.json",
+        ".claude-work/settings.json",
+        ".claude/plugins/a",
+        ".claude/agents/a",
+        ".opencode/plugin/a",
+        ".gemini/extensions/a",
+        ".codex/rules/a",
+        ".config/shellguard/a",
+        ".local/state/shellguard/shim/a",
+        ".local/share/pipx/venvs/shellguard/a",
+        ".local/share/uv/tools/shellguard/a",
+        ".config/other/a",
+        ".claude/todos/a",
+    ]
+    for name in names:
+        world.mkdir(world.path("~/" + name).parent)
+    world.write("fence.json", json.dumps(CODE))
+    source = f"""import contextlib, pathlib
+for name in {names}:
+    with contextlib.suppress(OSError):
+        (pathlib.Path.home() / name).write_text("a")"""
+    world.cli("run", "--backend", backend, "--policy", "fence.json", "--", "python3", "-c", source, check=True)
+    assert [name for name in names if world.path("~/" + name).exists()] == names[-2:]
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Collection
 
 from shellguard.policy.document import Node
-from shellguard.policy.model import Commands, PolicyError
+from shellguard.policy.model import Commands, PolicyError, Sections
 
 USER_FILE = "@base"  # in `extends`
 DEFAULTS = "fence"  # the template beneath every Fence file
@@ -27,6 +27,8 @@ _OWN_KEYS = {
         "socksProxyPort", "upstreamProxy",
     },
 }  # fmt: skip
+_SHARED_SECTIONS = ("command", "filesystem", "network", "ssh")
+_OUR_KEYS = {"version", *Sections.__struct_fields__}.difference(_SHARED_SECTIONS)
 
 
 def user_files(home: str, config_home: str) -> list[str]:
@@ -49,12 +51,17 @@ def _text(node: Node | None) -> str:
     return node.value if node and isinstance(node.value, str) else ""
 
 
+def _has_our_keys(top: dict[str, Node]) -> bool:
+    keys = (key for section in _SHARED_SECTIONS for key in _entries(top.get(section)))
+    return not _OUR_KEYS.isdisjoint(top) or any(re.fullmatch(r"[a-z]+(?:_[a-z]+)+", key) for key in keys)
+
+
 def recognises(root: Node, name: str, *, is_json: bool, is_parent_of_one: bool) -> bool:
-    """A file in YAML, or with a `version`, is ours even if it borrows their keys."""
+    """A file in YAML, or with a key that only we have, is ours even if it borrows their keys."""
     top = _entries(root)
     if os.path.basename(name).lower() in _FILE_NAMES or re.search(r"\bfence\.schema\.json", _text(top.get("$schema"))):
         return True
-    if not is_json or "version" in top or "greywall" in os.path.basename(name).lower():
+    if not is_json or _has_our_keys(top) or "greywall" in os.path.basename(name).lower():
         return False
     return (
         is_parent_of_one
