@@ -25,6 +25,8 @@ git:
       options: >-
         -b=, -B=, -f --force, -p --patch, -m --merge, -q --quiet, -d --detach, -t --track=?, --orphan=, --conflict=,
         -2 --ours, -3 --theirs, --pathspec-from-file=
+    checkout-index:
+      options: -a --all, -f --force, --prefix=
     cherry-pick revert:
       options: -m --mainline=, -X --strategy-option=, --strategy=, -n --no-commit
     clean:

@@ -18,8 +18,7 @@ filesystem:
         [$CONFIG/fence, $CONFIG/git, $CONFIG/opencode, ~/.claude/agents, ~/.claude/commands, ~/.claude/hooks,
          ~/.claude/plugins, ~/.claude/settings.json, ~/.claude/settings.local.json, ~/.claude*/settings.json,
          ~/.codex/config.toml, ~/.codex/hooks.json, ~/.codex/rules, ~/.cursor/hooks.json, ~/.cursor/mcp.json,
-         ~/.gemini/extensions, ~/.gemini/settings.json, ~/.opencode/plugin, ~/.opencode/plugins,
-         $DATA/pipx/venvs/shellguard, $DATA/uv/tools/shellguard]
+         ~/.gemini/extensions, ~/.gemini/settings.json, ~/.opencode/plugin, ~/.opencode/plugins]
       reason: It decides what runs later, or how that is guarded.
       instead: Show the user the change.
 network:

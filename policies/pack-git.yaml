@@ -5,8 +5,8 @@ command:
   ask:
     - id: git-discard
       match: [git reset --hard, git checkout -f, git switch -f, git rm -f -r ., git submodule deinit -f,
-              git worktree remove -f]
-      unless: git rm --cached
+              git worktree remove -f, git checkout-index -f, git read-tree --reset -u]
+      unless: [git rm --cached, git checkout-index --prefix]
       when: real-repository
       spares: &tools [git, pre-commit, pre_commit, prek, lint-staged, lefthook, pip, uv, cargo, go]
       reason: It throws away uncommitted changes.
@@ -71,6 +71,8 @@ tests:
     - {run: "git -c alias.undo='reset --hard' undo", rule: git-discard}
     - {run: git checkout HEAD -- setup.py, rule: git-checkout-paths}
     - {run: git checkout ., rule: git-checkout-paths}
+    - {run: git checkout-index -a --force, rule: git-discard}
+    - {run: git read-tree -u --reset HEAD, rule: git-discard}
     - {run: git restore -SW ., rule: git-restore}
     - {run: git clean -xdf, rule: git-clean}
     - {run: cd /tmp && GIT_WORK_TREE=~/project git clean -fd, rule: git-clean}
@@ -90,6 +92,7 @@ tests:
     - git checkout release/1.x
     - git checkout -b fix origin/main
     - git clean -fdn
+    - git checkout-index -af --prefix=/tmp/export/
     - git branch -d topic
     - git push --force --dry-run
     - git -C /tmp/clone clean -fdx

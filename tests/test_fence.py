@@ -238,8 +238,6 @@ def test_fences_code_leaves_the_guard_and_its_wiring_read_only(world, backend):
         ".codex/rules/a",
         ".config/shellguard/a",
         ".local/state/shellguard/shim/a",
-        ".local/share/pipx/venvs/shellguard/a",
-        ".local/share/uv/tools/shellguard/a",
         ".config/other/a",
         ".claude/todos/a",
     ]

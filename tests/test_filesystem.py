@@ -250,6 +250,19 @@ def test_our_installation_is_read_only_even_in_the_project(world):
     assert world.run(program, "-c", text).stdout == "sg\n"
 
 
+@pytest.mark.parametrize("backend", ["bwrap", "landlock"])
+def test_our_installation_is_read_only_in_any_writable_place(world, backend):
+    library = world.mkdir("~/tools") / "lib"
+    shutil.copytree(world.installation.library, library)
+    for path in [library, *library.rglob("*")]:
+        world.own(path)
+    source = (world.installation.bin / "shellguard").read_text().replace(str(world.installation.library), str(library))
+    program = world.write("~/sg", source, 0o755)
+    world.policy(f"sandbox: {{backend: {backend}}}\nfilesystem: {{allow_write: [~/tools]}}")
+    text = "for f in $(echo lib/shellguard/api.py other | cat); do echo >> ~/tools/$f && echo $f; done"
+    assert world.run(program, "-c", text).stdout == "other\n"
+
+
 def test_git(world):
     shutil.rmtree(world.path(".git"))
     world.write(".env", "A=1")

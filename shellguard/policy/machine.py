@@ -28,6 +28,17 @@ def _around(state: str, project: str) -> list[str]:
     return [path for path in dict.fromkeys([*later, *beside]) if not is_within(project, path)]
 
 
+def _exposed_installation(places: Places) -> list[str]:
+    """Our own folders that a command could otherwise write. One that holds the project cannot be shut."""
+    folders = [shell_path(path) for path in locations.installation()]
+    return [
+        folder
+        for folder in folders
+        if any(is_within(folder, place) for place in (places.project, *places.writable))
+        and (is_within(folder, places.project) or not is_within(places.project, folder))
+    ]
+
+
 def places_of(policy: Policy, request: Request, environ: Mapping[str, str]) -> Places:
     project = request.project
     git_dirs = git_directories(project)
@@ -37,7 +48,6 @@ def places_of(policy: Policy, request: Request, environ: Mapping[str, str]) -> P
         "DATA": [locations.xdg(environ, "XDG_DATA_HOME", ".local/share")],
         "STATE": _around(os.path.realpath(request.state_dir), project),
         "POLICY": [request.config_dir, *policy.files],
-        "INSTALLATION": [path for path in locations.installation() if is_within(shell_path(path), shell_path(project))],
     }
     is_tracked = Tracked(project, suspects := Suspects(request.state_dir))
     secret_keys = [
@@ -47,6 +57,7 @@ def places_of(policy: Policy, request: Request, environ: Mapping[str, str]) -> P
     files = WindowsFiles() if os.name == "nt" else RealFiles()
     own = {name: [shell_path(path) for path in paths] for name, paths in own.items()}
     places = Places(policy, shell_path(project), shell_path(request.home), files, own, is_tracked)
+    own["INSTALLATION"] = _exposed_installation(places)
     places.suspect = suspects.add
     files.is_secret = lambda path: bool(places.hiding(path)) or not places.is_readable(path)
     return places
