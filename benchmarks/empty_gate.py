@@ -16,7 +16,7 @@ sys.path.insert(0, sys.argv.pop(1))
 from shellguard.gate.filters import filters
 from shellguard.sandbox import linux
 
-program = filters(sees_reads=False, only_tcp=False).gate
+program = filters(has_mounts=True, sees_reads=False, only_tcp=False).gate
 ours, theirs = socket.socketpair()
 if os.fork() == 0:
     linux.prctl(linux.PR_SET_NO_NEW_PRIVS, 1)

@@ -1,6 +1,6 @@
 """What running under shellguard costs, as ratios to a floor that is measured in the same run.
 
-    .venv/bin/python benchmarks/sandbox.py [latency] [gate] [network] [review] [large] [tenfold]
+    .venv/bin/python benchmarks/sandbox.py [latency] [gate] [hidden] [network] [review] [large] [tenfold]
 
 Everything runs as an ordinary user in a scratch HOME and a network namespace of its own. Each time is the median of
 whole processes, run in turn with their floor, and each ratio the median of those pairs.
@@ -126,6 +126,23 @@ def gate(world):
             compare(world, "the same, by an empty gate / bare bwrap", empty, [*floor, text], 11)
 
 
+def hidden(world):
+    """What a hidden file costs in a repository of 20,000 files."""
+    world.run(PYTHON, "-c", FILES, "20000", "tree", check=True)
+    world.write("ca.pem", "a")
+    world.run("sh", "-c", "git config gc.auto 0 && git add -A && git commit -qm a", check=True)
+    world.write(".env", "A=1")
+    world.write("~/.config/git/ignore", ".env")
+    floor = [*BWRAP, "--bind", str(world.project), str(world.project), "bash", "-c"]
+    for kind, policy in (("a .env", ""), ("a tracked .pem", "filesystem: {deny_read: ['**/*.pem']}")):
+        world.policy(policy)
+        for name, text in (
+            ("commit", "echo >> a; git add -A; git commit -qm a"),
+            ("grep -r", "! grep -r nothing tree"),
+        ):
+            compare(world, f"{name} beside {kind} / bare bwrap", [world.shim, "-c", text], [*floor, text], 11)
+
+
 def network(world):
     world.policy(f"network: {{allow: [{SERVER}]}}")
     world.serve(PYTHON, "-c", SERVER_SOURCE, port=8000)
@@ -186,7 +203,7 @@ def tenfold(world):
 
 if __name__ == "__main__":
     with Installation() as installation:
-        for benchmark in (latency, gate, network, review, large, tenfold):
+        for benchmark in (latency, gate, hidden, network, review, large, tenfold):
             if benchmark.__name__ in sys.argv or len(sys.argv) == 1:
                 with World(installation, ORDINARY) as made:
                     benchmark(made)

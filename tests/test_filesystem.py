@@ -259,8 +259,9 @@ def test_our_installation_is_read_only_in_any_writable_place(world, backend):
     source = (world.installation.bin / "shellguard").read_text().replace(str(world.installation.library), str(library))
     program = world.write("~/sg", source, 0o755)
     world.policy(f"sandbox: {{backend: {backend}}}\nfilesystem: {{allow_write: [~/tools]}}")
-    text = "for f in $(echo lib/shellguard/api.py other | cat); do echo >> ~/tools/$f && echo $f; done"
-    assert world.run(program, "-c", text).stdout == "other\n"
+    text = """for f in lib/shellguard/api.py other; do python3 -c "open('$HOME/tools/$f', 'a')" && echo $f; done"""
+    result = world.run(program, "-c", text)
+    assert result.stdout == "other\n", result.stderr
 
 
 def test_git(world):
