@@ -35,6 +35,10 @@ def block(headline: str, labelled: list[tuple[str, str]]) -> str:
     return "\n".join([f"shellguard: {plain(headline, 400)}", *rows(labelled)]) + "\n"
 
 
+def warning(text: str) -> str:
+    return f"shellguard: warning: {plain(text)}\n"
+
+
 def refusal(subject: str, ruling: Ruling, more: list[tuple[str, str]] | None = None) -> str:
     """What an agent reads when `subject`, a command or a connection, is refused."""
     headline = "needs approval" if ruling.verdict == "ask" else "refused"

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 MAX_MESSAGE = 16 * 1024 * 1024
-MAX_DESCRIPTORS = 208  # in one message. Linux takes 253
+_MAX_DESCRIPTORS = 208  # in one message. Linux takes 253
 _EMFILE = 24
 
 
@@ -34,7 +34,7 @@ def receive(connection: _socket.socket) -> "tuple[tuple[Any, ...], list[int]]":
     is_cut = False
     try:
         flags = getattr(_socket, "MSG_CMSG_CLOEXEC", 0)
-        head, ancillary, flags, _ = connection.recvmsg(4, _socket.CMSG_SPACE(4 * MAX_DESCRIPTORS), flags)
+        head, ancillary, flags, _ = connection.recvmsg(4, _socket.CMSG_SPACE(4 * _MAX_DESCRIPTORS), flags)
         is_cut = bool(flags & _socket.MSG_CTRUNC)
         for _, kind, data in ancillary:
             if kind == _socket.SCM_RIGHTS:

@@ -6,12 +6,11 @@ import errno
 import os
 from functools import cached_property
 
-from shellguard import processes
 from shellguard.analysis.files import is_within
-from shellguard.analysis.grammar import read
 from shellguard.analysis.report import absolute
 from shellguard.gate import gitconfig
 from shellguard.gate.events import CONTINUE, Watched
+from shellguard.gate.masks import git_command
 from shellguard.gate.paths import NOT_FILES, ProcessFiles
 from shellguard.policy.model import PathGroup
 from shellguard.policy.places import Places, ancestors
@@ -102,12 +101,11 @@ def _is_gits_own_work(pid: int, action: str, path: str, group: PathGroup, places
     """What `git init` and `git clone` create, and what git checks out in a repository other than the project."""
     if not group.pack or (group.id == "guard-files" and not path.startswith(places.project + "/.shellguard")):
         return False
-    reading = read(processes.arguments(pid))
-    if reading.program != "git":
+    if (command := git_command(pid)) is None:
         return False
     if group.id == "git-hooks":
         return action == "mkdir" or path.endswith(".sample")
     if group.id == "git-config":
         return action in ("chmod", "attributes")  # how git probes the file system
     above = [folder for folder in ancestors(os.path.dirname(path)) if is_within(folder, places.project)]
-    return reading.subcommands == ["clone"] or any(places.files.exists(folder + "/.git") for folder in above[:-1])
+    return command == "clone" or any(places.files.exists(folder + "/.git") for folder in above[:-1])

@@ -26,7 +26,6 @@ from shellguard.policy.git_index import (
     shared_indexes,
 )
 from shellguard.policy.repositories import Repository
-from shellguard.policy.sources import read_file
 
 _SIGNATURE = b"DIRC"
 # An entry's blob is followed by its flags and its name.
@@ -100,7 +99,7 @@ class Indexes:
             skipped = [
                 name for name, path in hidden.items() if self._watched.judge.places.hiding(os.path.dirname(path))
             ]
-        with scratch_repository(repository.git_dir, read_file(repository.index, MAX_INDEX) or b"") as scratch:
+        with scratch_repository(repository.git_dir, repository.read_index()) as scratch:
             scratch.mark("--skip-worktree", skipped)
             scratch.mark("--assume-unchanged", list(hidden))
             return scratch.index()
@@ -140,9 +139,7 @@ class Indexes:
         if repository in self._tracking or self._masks.sizes or shared_indexes(repository.git_dir, content):
             return True
         empty_files = set(_EMPTY_FILE.findall(content))
-        return bool(
-            empty_files and empty_files - set(_EMPTY_FILE.findall(read_file(repository.index, MAX_INDEX) or b""))
-        )
+        return bool(empty_files and empty_files - set(_EMPTY_FILE.findall(repository.read_index())))
 
     def _mend(self, repository: Repository, scratch: ScratchRepository, command: str | None, *, is_draft: bool) -> None:
         pathspecs = self._masks.pathspecs(repository)

@@ -9,10 +9,9 @@ import os
 
 from shellguard.analysis.grammar import Reading
 from shellguard.analysis.report import Invocation
-from shellguard.policy.git_index import MAX_INDEX, head_of, scratch_repository
+from shellguard.policy.git_index import head_of, scratch_repository
 from shellguard.policy.places import Places
 from shellguard.policy.repositories import Repository, holds, pathspecs
-from shellguard.policy.sources import read_file
 from shellguard.policy.verdict import Ruling
 
 
@@ -40,25 +39,24 @@ def _reverts_to_head(invocation: Invocation) -> bool:
 
 def would_stop_half_way(invocation: Invocation, places: Places) -> list[Ruling]:
     reading = invocation.reading
-    if (
-        reading.program != "git"
-        or reading.is_harmless
-        or not (_reverts_to_index(reading) or _reverts_to_head(invocation))
-    ):
+    if reading.program != "git" or reading.is_harmless:
+        return []
+    to_index, to_head = _reverts_to_index(reading), _reverts_to_head(invocation)
+    if not (to_index or to_head):
         return []
     work_tree = reading.values("--work-tree") or [invocation.environment().get("GIT_WORK_TREE", "")]
     folder = os.path.realpath(os.path.join(invocation.cwds[0], *reading.directories, *work_tree))
     repository = Repository.around(folder, places.project)
-    if repository.root != places.project or (_reverts_to_index(reading) and folder != places.project):
+    if repository.root != places.project or (to_index and folder != places.project):
         return []
-    for name, kind in _uncommitted(repository, places, with_staged=_reverts_to_head(invocation)).items():
+    for name, kind in _uncommitted(repository, places, with_staged=to_head).items():
         path = os.path.join(repository.root, name)
         if group := places.protecting(path) or (places.hiding(path) if kind == "staged" else None):
             reason = f"{path} has {kind} changes and is read-only, so git would revert only the other files."
             instead = (
                 "Name the other files, as in `git stash push -- FILE...`, or ask the user to commit or stash that one."
             )
-            if _reverts_to_index(reading):
+            if to_index:
                 instead = "Stage that file first, or ask the user to stash it."
             return [Ruling("deny", group.id, group.origin, reason, instead)]
     return []
@@ -71,7 +69,7 @@ def _uncommitted(repository: Repository, places: Places, *, with_staged: bool) -
         return {}
     guarded = (*pathspecs(places.protected, repository.root), *pathspecs(places.hidden, repository.root))
     head = head_of(repository.root) if with_staged else None
-    with scratch_repository(repository.git_dir, read_file(repository.index, MAX_INDEX) or b"") as scratch:
+    with scratch_repository(repository.git_dir, repository.read_index()) as scratch:
         touched = scratch.touched_in(repository.root, guarded)
         staged = scratch.staged_since(head, guarded) if head else []
     paths = {name: os.path.join(repository.root, name) for name in [*touched, *staged]}

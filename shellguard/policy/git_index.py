@@ -44,6 +44,11 @@ def blob_ids(size: int, chunks: Iterable[bytes]) -> list[str]:
     return [each.hexdigest() for each in hashes]
 
 
+def git_program(*, outside: str) -> str:
+    """If git is not installed, starting this fails. A bare name could find one in the folder `outside`."""
+    return locations.find_program("git", outside=outside) or "/usr/bin/git"
+
+
 def scratch_folder() -> str | None:
     """Where no command can reach. Inside a sandbox that is not writable, and the temporary folder will do."""
     folder = locations.state_dir(os.environ)
@@ -60,7 +65,7 @@ class ScratchRepository:
     def _git(self, *arguments: str, given: Iterable[str] = (), work_tree: str = "") -> str:
         import subprocess
 
-        program = locations.find_program("git", outside=os.path.dirname(self._git_dir)) or "/usr/bin/git"
+        program = git_program(outside=os.path.dirname(self._git_dir))
         environment = {
             "GIT_CONFIG_NOSYSTEM": "1",
             "GIT_DIR": self._folder,
@@ -130,7 +135,7 @@ def head_of(root: str) -> str | None:
     """The commit that a repository is at. Finding a ref runs no program of the repository's."""
     import subprocess
 
-    argv = [locations.find_program("git", outside=root) or "/usr/bin/git", "rev-parse", "-q", "--verify", "HEAD"]
+    argv = [git_program(outside=root), "rev-parse", "-q", "--verify", "HEAD"]
     result = subprocess.run(
         argv, cwd=root, env={"GIT_ALLOW_PROTOCOL": ""}, input=b"", capture_output=True, timeout=_SECONDS
     )

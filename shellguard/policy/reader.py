@@ -123,9 +123,11 @@ class _Reader:
 
     def passes_over(self, name: str, node: Node) -> bool:
         """Fence says nothing of an unknown key, so its files have some. One that may be a slip for ours is an error."""
+        if not self.file.is_fence:
+            return False
         known = [*keys(), "extends", *(field for fields in keys().values() for field in fields)]
         known += [key.partition(".")[2] for key in foreign.RENAMED]
-        if not self.file.is_fence or difflib.get_close_matches(_snake(name[:100]), known, 1, 0.75):
+        if difflib.get_close_matches(_snake(name[:100]), known, 1, 0.75):
             return False
         self.file.notices.append(f"{self.origin(node)}: {name} is ignored: no such key is known here")
         return True

@@ -13,7 +13,7 @@ from shellguard import locations
 from shellguard.analysis.files import is_within
 from shellguard.analysis.windows import shell_path
 from shellguard.policy.authorship import Suspects
-from shellguard.policy.git_index import Entries, blob_ids, entries_if_readable
+from shellguard.policy.git_index import MAX_INDEX, Entries, blob_ids, entries_if_readable
 from shellguard.policy.model import PolicyError
 from shellguard.policy.places import PathSet
 from shellguard.policy.sources import read_file
@@ -26,6 +26,12 @@ def _text(folder: str, name: str) -> str:
     return os.fsdecode(read_file(os.path.join(folder, name)) or b"")
 
 
+def _pointer(root: str) -> str:
+    """Where the file `.git` says that the git folder is."""
+    named = _text(root, ".git").partition("\n")[0].removeprefix("gitdir:").strip()
+    return os.path.realpath(os.path.join(root, named))
+
+
 def git_directories(project: str) -> list[str]:
     """The project's git folder and, for a linked worktree, the common one."""
     dot_git = os.path.join(project, ".git")
@@ -36,7 +42,7 @@ def git_directories(project: str) -> list[str]:
         return os.path.realpath(os.path.join(folder, path.strip()))
 
     try:
-        own = beside(project, _text(project, ".git").partition("\n")[0].removeprefix("gitdir:"))
+        own = _pointer(project)
         # An agent can write a `.git` file, so believe it only if git's own folder points back here.
         if common := _text(own, "commondir"):
             points_back = beside(own, _text(own, "gitdir")) == dot_git
@@ -60,14 +66,15 @@ class Repository(Struct, frozen=True):
             root = project
         git_dir = os.path.join(root, ".git")
         with suppress(ValueError, PolicyError):  # unlike in `git_directories`, a forged one gains nothing
-            if os.path.isfile(git_dir):
-                git_dir = os.path.join(root, _text(root, ".git").partition("\n")[0].removeprefix("gitdir:").strip())
-            return cls(root, os.path.realpath(git_dir))
-        return cls(root, os.path.join(root, ".git"))
+            git_dir = _pointer(root) if os.path.isfile(git_dir) else os.path.realpath(git_dir)
+        return cls(root, git_dir)
 
     @property
     def index(self) -> str:
         return os.path.join(self.git_dir, "index")
+
+    def read_index(self) -> bytes:
+        return read_file(self.index, MAX_INDEX) or b""
 
     def name_of(self, path: str) -> str:
         return path.removeprefix(shell_path(self.root).rstrip("/") + "/")

@@ -133,10 +133,7 @@ class Run:
         return directory if is_within(directory, self.worktree) and os.path.isdir(directory) else self.worktree
 
     def is_running(self) -> bool:
-        descriptor = folders.lock(self.folder)
-        if descriptor is not None:
-            os.close(descriptor)
-        return descriptor is None
+        return folders.is_held(self.folder)
 
     @property
     def state(self) -> str:

@@ -112,7 +112,7 @@ class Sandbox:
         ]
         self.root = f"/proc/{os.getpid()}/fd/{self._held[0]}" if self._held else ""
         wire.send(self._control, ("go",))
-        self.guards = {guard for guard in guards[: backend.max_guards] if not guard.is_unreadable}
+        self.guards = set(guards[: backend.max_guards])
         self.has_gate = False
         self._listed = wrapping.listed
         self._listed_at = cache.stamp(wrapping.listed)

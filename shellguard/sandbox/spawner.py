@@ -204,8 +204,9 @@ def _become(job: "dict[str, Any]", slot: _socket.socket, sources: dict[int, int]
     for number in range(3):
         if number not in sources:
             os.close(number)
+    limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
     for number, source in sources.items():
-        if 0 <= (limit := resource.getrlimit(resource.RLIMIT_NOFILE)[0]) <= number:
+        if 0 <= limit <= number:
             raise OSError(f"cannot pass on descriptor {number}, because `ulimit -Hn` is {limit}. Close it first.")
         os.dup2(source, number)
     _inherit(job)

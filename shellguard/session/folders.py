@@ -97,13 +97,18 @@ def remove(folder: str) -> None:
         os.rmdir(folder)
 
 
+def _remove_unless_held(folder: str) -> None:
+    if (descriptor := lock(folder)) is not None:
+        remove(folder)
+        os.close(descriptor)
+
+
 def sweep(parent: str) -> None:
     """Remove the folders of supervisors that were killed."""
     for entry in os.scandir(parent):
         with suppress(OSError):
-            if time.time() - entry.stat().st_mtime > 60 and (descriptor := lock(entry.path)) is not None:
-                remove(entry.path)
-                os.close(descriptor)
+            if time.time() - entry.stat().st_mtime > 60:
+                _remove_unless_held(entry.path)
 
 
 def announce_console(environ: Mapping[str, str]) -> None:
@@ -148,7 +153,7 @@ def live_sessions(environ: Mapping[str, str]) -> Iterator[tuple[str, dict[str, A
 
 
 def is_held(folder: str) -> bool:
-    """Whether its supervisor lives."""
+    """Whether the process that locked it lives."""
     if (descriptor := lock(folder)) is not None:
         os.close(descriptor)
     return descriptor is None and os.path.isdir(folder)
@@ -172,7 +177,5 @@ def stop(folder: str) -> bool:
     if not _is_let_go(folder, _ANSWER_SECONDS if identity else 0):
         return False
     with suppress(OSError):
-        if (descriptor := lock(folder)) is not None:
-            remove(folder)
-            os.close(descriptor)
+        _remove_unless_held(folder)
     return True

@@ -16,6 +16,7 @@ from contextlib import suppress
 from msgspec import Struct
 
 from shellguard import cache, locations, processes
+from shellguard.policy.git_index import git_program
 from shellguard.policy.places import Places
 from shellguard.policy.repositories import Repository, Unstaged
 
@@ -94,7 +95,7 @@ class GitIgnore:
 
     def _excludes(self, repository: Repository, environment: dict[str, str], default: str) -> tuple[str, str]:
         """The file that git would use there, and its patterns."""
-        git = locations.find_program("git", outside=self._places.project) or "/usr/bin/git"
+        git = git_program(outside=self._places.project)
         argv = [git, "config", "--show-scope", "-z", "--path", "--get", "core.excludesFile"]
         answer = b""
         with suppress(OSError, subprocess.TimeoutExpired):

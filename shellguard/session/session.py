@@ -66,8 +66,8 @@ class Session:
         self._preludes = Preludes()
         self._has_run_for_model = False
         # A relative SHELLGUARD_POLICY must not follow a later `cd`.
-        self._first_directory = earlier.first_directory if earlier else first.cwd
-        self.identity = folders.Identity(self.id, name, os.getpid(), self.project, self._first_directory)
+        first_directory = earlier.first_directory if earlier else first.cwd
+        self.identity = folders.Identity(self.id, name, os.getpid(), self.project, first_directory)
         self.is_private = first.is_private
         self.trail = Trail(first.environ, self.id)
         self.approvals = Approvals(self.trail, lambda: folders.has_console(first.environ))
@@ -127,7 +127,7 @@ class Session:
             environ,
             request.cwd,
             policy=request.policy,
-            base=self._first_directory,
+            base=self.identity.first_directory,
             project=self.project,
             options=options,
             original=request.original,
@@ -135,7 +135,7 @@ class Session:
         with self._lock:
             recovered = [] if self._is_review else recover(wanted.state_dir, self.project)
             for notice in recovered:
-                channel.send("note", f"shellguard: warning: {display.plain(notice)}\n")
+                channel.send("note", display.warning(notice))
             setup, notices = self.setups.get(wanted, environ, checked)
         for name in set(request.resources.out_of_reach()) - self._said:
             self._said.add(name)
@@ -143,7 +143,7 @@ class Session:
                 f"commands keep the stricter `{name}` of this session's first, until nothing else runs in it."
             )
         for notice in notices:
-            channel.send("note", f"shellguard: warning: {display.plain(notice)}\n")
+            channel.send("note", display.warning(notice))
         return setup
 
     def run(

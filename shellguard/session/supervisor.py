@@ -154,7 +154,7 @@ class Supervisor:
                 with suppress(OSError):
                     os.unlink(self._folder + "/socket")
                 self._session.setups.close()
-                for watch in list(self._session.watches):
+                for watch in self._session.watches:
                     watch.flush()
                 if not hands_over:
                     folders.remove(self._folder)

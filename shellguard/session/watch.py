@@ -79,11 +79,8 @@ class Watch:
             raise SandboxError("the policy now asks for another sandbox, so this shell must end. Start a new one.")
         self.setup, self.judge, self.hidden_paths = setup, setup.judge(has_gate=True, at_gate=True), setup.hidden_paths
         if setup.survey.shortfall and not self._sees_reads:
-            self.channel.send(
-                "note",
-                "shellguard: warning: some hidden files may be READABLE until you start a new shell: "
-                f"{display.plain(setup.survey.shortfall)}.\n",
-            )
+            gap = f"some hidden files may be READABLE until you start a new shell: {setup.survey.shortfall}."
+            self.channel.send("note", display.warning(gap))
 
     def record(self, event: str, **fields: Any) -> None:
         self._events.append((time.time_ns(), event, fields))
@@ -117,7 +114,7 @@ class Watch:
         self.hint_on_failure = text
 
     def warn(self, text: str) -> None:
-        self.note(f"shellguard: warning: {display.plain(text)}\n")
+        self.note(display.warning(text))
 
     def refuse(self, subject: str, ruling: Ruling, rows: list[tuple[str, str]]) -> None:
         self.note(display.refusal(subject, ruling, rows))
