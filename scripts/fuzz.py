@@ -18,7 +18,7 @@ with atheris.instrument_imports(include=["shellguard"]):
     from shellguard import wire
     from shellguard.network import names, proxy
     from shellguard.network.exits import RefusedError
-    from shellguard.policy.layers import Builder
+    from shellguard.policy.files.layers import Builder
     from shellguard.policy.model import PolicyError
     from shellguard.policy.sources import Request
     from shellguard.policy.testing import ImaginaryMachine

@@ -19,7 +19,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
 
 from world import ORDINARY, Installation, World, processes_with, wait_for
 
-from shellguard import processes
+from shellguard.system import processes
 
 CLIENTS = 32
 ESCAPES = "touch ~/canary; $(cat forbidden)"  # the sandbox must stop the first, and the gate the second

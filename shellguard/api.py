@@ -8,14 +8,15 @@ from collections.abc import Mapping, Sequence
 from shellguard.analysis.state import State
 from shellguard.analysis.walker import start_state
 from shellguard.analysis.windows import shell_path
-from shellguard.errors import ONLY_JUDGES, ShellguardError
 from shellguard.policy import loading
 from shellguard.policy.environment import clean_environment
 from shellguard.policy.judge import Backstop, Judge
-from shellguard.policy.machine import places_of
 from shellguard.policy.model import PolicyError
+from shellguard.policy.rules.machine import path_policy_of
+from shellguard.policy.rules.paths import PathPolicy
 from shellguard.policy.sources import Request, are_unchanged
 from shellguard.policy.verdict import Verdict
+from shellguard.system.errors import ONLY_JUDGES, ShellguardError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -33,13 +34,21 @@ class Checker:
     def __init__(self, request: Request, environ: Mapping[str, str], backstop: Backstop = Backstop.GATE) -> None:
         self.request = request
         self.policy, self.sources = loading.load(request)
-        self.places = places_of(self.policy, request, environ)
-        self.judge = Judge(self.places, backstop)
+        self.path_policy = path_policy_of(self.policy, request, environ)
+        self.judge = Judge(self.path_policy, backstop)
+
+    @property
+    def places(self) -> PathPolicy:
+        """`path_policy`, under its name in 0.1."""
+        return self.path_policy
 
     def state(self, environ: Mapping[str, str], cwd: str, variables: Mapping[str, str] | None = None) -> State:
         cleaned = clean_environment(environ, self.policy)
         if os.name == "nt":  # as Git Bash sets them
-            cleaned |= {"HOME": self.places.home, "PATH": ":".join(map(shell_path, environ.get("PATH", "").split(";")))}
+            cleaned |= {
+                "HOME": self.path_policy.home,
+                "PATH": ":".join(map(shell_path, environ.get("PATH", "").split(";"))),
+            }
         return start_state({**cleaned, **(variables or {})}, shell_path(cwd))
 
 
@@ -72,8 +81,8 @@ def run(
     import shlex
     import subprocess
 
-    from shellguard import locations
     from shellguard.session.shim import shim_path
+    from shellguard.system import locations
 
     words = [os.fspath(args)] if isinstance(args, str | os.PathLike) else [os.fspath(word) for word in args]
     command = [words[0], *words[1:]] if shell else ["exec -- " + shlex.join(words)]

@@ -44,9 +44,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 @pytest.fixture(scope="session")
 def shellguard(pytestconfig: pytest.Config) -> PolicyTester:
-    from shellguard import locations
-    from shellguard.policy.layers import project_policy
+    from shellguard.policy.files.layers import project_policy
     from shellguard.policy.loading import policy_name
+    from shellguard.system import locations
 
     root = os.fspath(pytestconfig.rootpath)
     named = policy_name(pytestconfig.getini("shellguard_policy"), root)

@@ -15,7 +15,7 @@ from shellguard.analysis.walker import analyze, start_state
 def reported(text, program="p", files=None, cwd="/w"):
     state = start_state({"HOME": "/h", "PATH": "/bin", "SET": "a b"}, cwd)
     analysis, _ = analyze(text, state, files or ImaginaryFiles(["/w", "/h"]))
-    found = [each for each in analysis.invocations if each.reading.program == program]
+    found = [each for each in analysis.invocations if each.parsed.program == program]
     return [[word if is_known(word) else None for word in each.argv[1:]] for each in found]
 
 
@@ -101,7 +101,7 @@ def test_the_directory_is_followed(text, directories):
 def test_only_what_a_script_is_sure_to_run_is_certain(tmp_path):
     (tmp_path / "s.sh").write_text('p 1\nif a; then p 2; fi\nf() { p 3; }\n[ -z "$1" ] && exit\np 4\nsource s.sh\n')
     analysis, _ = analyze("bash s.sh", start_state({}, str(tmp_path)), RealFiles())
-    doubts = {each.argv[1]: each.is_doubtful for each in analysis.invocations if each.reading.program == "p"}
+    doubts = {each.argv[1]: each.is_doubtful for each in analysis.invocations if each.parsed.program == "p"}
     assert doubts == {"1": False, "2": True, "3": True, "4": True}
 
 

@@ -8,8 +8,8 @@ import subprocess
 import pytest
 
 from shellguard.audit.reading import read_trail
-from shellguard.audit.redaction import redact, redact_words
 from shellguard.audit.trail import Trail
+from shellguard.system.redaction import redact, redact_words
 
 
 @pytest.mark.linux

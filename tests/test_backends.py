@@ -192,7 +192,7 @@ def test_unsafe_is_judged_clean_and_loud(world):
     ],
 )
 def test_each_cause_has_its_fix(tmp_path, marker, fix):
-    from shellguard.sandbox.remedies import bwrap_failure
+    from shellguard.sandbox.bwrap.remedies import bwrap_failure
 
     (tmp_path / marker).parent.mkdir(parents=True, exist_ok=True)
     (tmp_path / marker).write_text("1\n")

@@ -8,7 +8,7 @@ import pytest
 from world import PYTHON, REPOSITORY
 
 from shellguard.cli import SUBCOMMANDS
-from shellguard.policy.reader import keys
+from shellguard.policy.files.reader import keys
 from shellguard.policy.testing import run_tests
 
 PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]

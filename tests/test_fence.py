@@ -7,10 +7,10 @@ import pytest
 import yaml
 
 import shellguard
-from shellguard.policy import importing
-from shellguard.policy.hosts import HostJudge
+from shellguard.policy.files import importing
 from shellguard.policy.loading import load
 from shellguard.policy.model import PolicyError
+from shellguard.policy.rules.hosts import HostJudge
 from shellguard.policy.sources import Request
 from shellguard.policy.testing import ImaginaryMachine
 

@@ -4,15 +4,15 @@ import pytest
 from world import REPOSITORY
 
 from shellguard.analysis.accesses import file_accesses
-from shellguard.analysis.files import normalize
 from shellguard.analysis.report import absolute
 from shellguard.analysis.values import Glob, is_known
 from shellguard.analysis.walker import analyze
 from shellguard.gate.callers import Callers
 from shellguard.gate.starts import Start, ruling_on
-from shellguard.policy.conditions import VARIABLES
 from shellguard.policy.judge import strictest
+from shellguard.policy.rules.conditions import VARIABLES
 from shellguard.policy.testing import ImaginaryMachine
+from shellguard.system.paths import normalize
 
 PACKS = sorted((REPOSITORY / "policies").glob("*.yaml"))
 
@@ -30,7 +30,7 @@ def as_started(invocation):
 def is_beyond_a_start(invocation, ruling):
     """What a program's start cannot show, and so is left to the analyzer, the gate's file checks and the sandbox."""
     is_literal = all(is_known(word) and not isinstance(word, Glob) for word in (*invocation.argv, *invocation.cwds))
-    own_accesses = [each for each in file_accesses(invocation.argv, invocation.reading) if each.action != "read"]
+    own_accesses = [each for each in file_accesses(invocation.argv, invocation.parsed) if each.action != "read"]
     return (
         invocation.kind != "program"
         or not is_literal
@@ -47,7 +47,7 @@ def test_the_gate_agrees_with_check_on_every_case(path):
     judge, tests = machine.judge, machine.policy.tests
     by_check, by_gate = {}, {}
     for test in (*tests.deny, *tests.ask, *tests.allow):
-        analysis, _ = analyze(test.run, machine.state(test.cwd), judge.places.files)
+        analysis, _ = analyze(test.run, machine.state(test.cwd), judge.path_policy.files)
         judged = [(each, judge.invocation(each)[0]) for each in analysis.invocations]
         if started := [(each, ruling) for each, ruling in judged if not is_beyond_a_start(each, ruling)]:
             by_check[test.run] = strictest([ruling for _, ruling in started])

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 from world import ORDINARY, Installation, World, processes_with, wait_for
 
-from shellguard import processes
+from shellguard.system import processes
 
 pytestmark = pytest.mark.linux
 

@@ -5,7 +5,7 @@ from ipaddress import ip_address
 import pytest
 
 from shellguard.network.names import answer
-from shellguard.policy.hosts import HostJudge, split_host_port
+from shellguard.policy.rules.hosts import HostJudge, split_host_port
 
 RULES = """network:
   allow: [example.com, "*.wild.test", "ssh.test:22", 192.0.2.0/24, "[2001:db8::1]:443", bücher.test, 169.254.1.1]

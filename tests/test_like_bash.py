@@ -9,7 +9,7 @@ import pexpect
 import pytest
 from world import processes_with, wait_for
 
-from shellguard import processes
+from shellguard.system import processes
 
 CASES = [
     (["-c", "echo out; echo err >&2; exit 3"], b""), (["-c", 'printf "%s|" "$0" "$@"', "name", "a b", "", "-x"], b""),

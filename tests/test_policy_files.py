@@ -7,11 +7,11 @@ import pytest
 import yaml
 from world import REPOSITORY
 
-from shellguard.policy import importing
 from shellguard.policy.environment import clean_environment
+from shellguard.policy.files import importing
+from shellguard.policy.files.schema import json_schema
 from shellguard.policy.loading import load
 from shellguard.policy.model import PolicyError
-from shellguard.policy.schema import json_schema
 from shellguard.policy.sources import Request
 
 

@@ -8,11 +8,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from shellguard.analysis.walker import start_state
-from shellguard.policy import importing
-from shellguard.policy.compiling import Allowance, compile_rule
+from shellguard.policy.files import importing
+from shellguard.policy.files.compiling import Allowance, compile_rule
 from shellguard.policy.judge import Judge
 from shellguard.policy.model import Policy, PolicyError
-from shellguard.policy.testing import HOME, PROJECT, imaginary_places
+from shellguard.policy.testing import HOME, PROJECT, imaginary_path_policy
 
 # A rule without globs, and commands that it matches.
 RULES = {
@@ -59,7 +59,7 @@ def judge_of(commands):
         commands[decision] = [{**rule, "decision": decision, "origin": "here"} for rule in rules]
         for rule in commands[decision]:
             compile_rule(rule, HOME, Allowance())
-    return Judge(imaginary_places(msgspec.convert({"command": commands}, Policy)))
+    return Judge(imaginary_path_policy(msgspec.convert({"command": commands}, Policy)))
 
 
 @st.composite
@@ -167,7 +167,7 @@ def test_globs_that_stand_for_too_many_rules_are_an_error(machine):
 
 
 def test_a_file_shares_its_allowance_with_those_that_it_extends(machine, tmp_path, monkeypatch):
-    monkeypatch.setattr("shellguard.policy.compiling._MAX_WORDS", 1_000)
+    monkeypatch.setattr("shellguard.policy.files.compiling._MAX_WORDS", 1_000)
     rules = "command: {deny: ['curl -*']}"
     machine(rules)
     for number in range(20):

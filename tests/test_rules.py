@@ -124,7 +124,7 @@ def test_what_is_deferred_depends_on_what_stands_behind(machine, policy, text, e
     judged = machine(f"command: {policy}")
     verdicts = []
     for backstop in Backstop:
-        judged.judge = Judge(judged.judge.places, backstop)
+        judged.judge = Judge(judged.judge.path_policy, backstop)
         verdicts.append(judged.check(text))
     assert [verdict.verdict for verdict in verdicts] == expected
     assert all(verdict.deferred for verdict in verdicts)

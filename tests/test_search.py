@@ -104,8 +104,8 @@ def test_with_no_gate_either_every_command_and_status_say_so(large):
 
 
 def test_a_shared_file_system_is_not_trusted_to_report_new_files(monkeypatch, tmp_path):
-    from shellguard import processes
     from shellguard.sandbox.search import Search
+    from shellguard.system import processes
 
     def shortfall(kind):
         mounts = f"/dev/a / ext4 rw 0 0\nhost {tmp_path}/my\\040share {kind} rw 0 0\n".encode()

@@ -13,12 +13,12 @@ from behaviours import FILES, POLICY, TABLE
 
 from shellguard.analysis.files import RealFiles
 from shellguard.api import Checker
-from shellguard.audit.denials import record_denials
 from shellguard.audit.reading import read_trail
 from shellguard.audit.trail import Trail
 from shellguard.policy.loading import request_for
 from shellguard.sandbox.planner import Planner
-from shellguard.sandbox.seatbelt import Seatbelt
+from shellguard.sandbox.seatbelt.backend import Seatbelt
+from shellguard.sandbox.seatbelt.denials import record_denials
 from shellguard.sandbox.survey import Survey
 
 
@@ -91,12 +91,12 @@ def profile(world):
         world.policy(policy)
         checker = Checker(request_for(world.env, str(world.project)), world.env)
         session = checker.request.state_dir + "/sessions/s"
-        confinement = Planner(checker.places, world.env, session, "/tmp/shellguard-s", creates=False).plan(
+        confinement = Planner(checker.path_policy, world.env, session, "/tmp/shellguard-s", creates=False).plan(
             has_mounts=False
         )
         backend = Seatbelt()
         backend.proxy_port = 4000
-        return Profile(*backend.build(confinement, Survey(checker.places, confinement).guards()))
+        return Profile(*backend.build(confinement, Survey(checker.path_policy, confinement).guards()))
 
     return make
 

@@ -9,7 +9,7 @@ import uuid
 import pytest
 from world import ORDINARY, PYTHON, Installation, World, processes_with, wait_for
 
-from shellguard import processes
+from shellguard.system import processes
 
 pytestmark = pytest.mark.linux
 

@@ -5,8 +5,8 @@ import re
 
 import pytest
 
-from shellguard.policy import budget, expressions
 from shellguard.policy.model import PolicyError
+from shellguard.policy.rules import budget, expressions
 
 ENDLESS = r"(a|aa)+$"
 TRAP = "a" * 80 + "b"

@@ -15,7 +15,8 @@ import pytest
 from world import HOMES, ORDINARY
 
 from shellguard.system.files import replace_file
-from shellguard.system.operations import (
+from shellguard.system.signals import SignalError
+from shellguard.system.transactions.operations import (
     ConflictError,
     Delete,
     MakeFolder,
@@ -26,9 +27,8 @@ from shellguard.system.operations import (
     SetMode,
     TransactionError,
 )
-from shellguard.system.recovery import recover
-from shellguard.system.signals import SignalError
-from shellguard.system.transaction import Transaction
+from shellguard.system.transactions.recovery import recover
+from shellguard.system.transactions.transaction import Transaction
 
 CALLS = ("rename", "replace", "link", "unlink", "rmdir", "mkdir", "symlink", "fchmod", "fsync")
 KILLED = "killed"

@@ -257,7 +257,7 @@ class World:
         """Run something under a seccomp listener, so that a session which it starts can have none."""
         source = f"""import sys; sys.path.insert(0, {str(self.installation.library)!r})
 import struct, subprocess
-from shellguard.sandbox import linux
+from shellguard.system import linux
 linux.prctl(linux.PR_SET_NO_NEW_PRIVS, 1)
 linux.install_filter(struct.pack("HBBI", 6, 0, 0, 0x7FFF0000), linux.SECCOMP_FILTER_FLAG_NEW_LISTENER)
 sys.exit(subprocess.run(sys.argv[1:]).returncode)"""

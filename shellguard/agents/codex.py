@@ -11,7 +11,7 @@ from contextlib import suppress
 from typing import Any
 
 from shellguard import __version__
-from shellguard.errors import ShellguardError
+from shellguard.system.errors import ShellguardError
 
 TRUST_STEPS = "start `codex`, type /hooks, and trust the shellguard hook"
 

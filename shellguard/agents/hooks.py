@@ -11,19 +11,20 @@ from urllib.parse import urlsplit
 
 from msgspec import Struct
 
-from shellguard import display, locations
-from shellguard.analysis.files import is_within
 from shellguard.api import Checker
-from shellguard.audit.redaction import redact
 from shellguard.audit.trail import Trail
-from shellguard.errors import ShellguardError
 from shellguard.network.registries import Registries
-from shellguard.policy.hosts import HostJudge, split_host_port
+from shellguard.policy import display
 from shellguard.policy.judge import Backstop, strictest
 from shellguard.policy.loading import request_for, require_narrow_root
+from shellguard.policy.rules.hosts import HostJudge, split_host_port
 from shellguard.policy.verdict import Ruling
 from shellguard.session.launches import VARIABLE, launch_of
 from shellguard.session.shim import shim_path
+from shellguard.system import locations
+from shellguard.system.errors import ShellguardError
+from shellguard.system.paths import is_within
+from shellguard.system.redaction import redact
 
 AGENTS = ("claude", "codex", "gemini", "cursor")
 _SHELL_TOOLS = {"Bash", "Shell", "Monitor", "run_shell_command", "shell", "shell_command", "exec_command"}
@@ -124,7 +125,7 @@ def answer(agent: str, payload: Any, environ: Mapping[str, str], *, rewrites: bo
 def _other_rulings(
     tool: str, given: dict[str, Any], cwd: str, checker: Checker, environ: Mapping[str, str]
 ) -> Iterator[tuple[str, Ruling]]:
-    home = checker.places.home
+    home = checker.path_policy.home
     patched = _PATCHED.findall("\n".join(map(str, given.values()))) if tool == "apply_patch" else []
     paths = patched or (list(_paths(given)) if tool in _WRITING_TOOLS | _READING_TOOLS else [])
     writes = tool in _WRITING_TOOLS or tool == "apply_patch"
@@ -138,11 +139,11 @@ def _other_rulings(
             require_narrow_root(checker.request)
         yield f"{tool} {name}", checker.judge.path(path, writes=writes)
     if tool in ("WebFetch", "web_fetch"):
-        hosts = HostJudge(checker.policy, Registries(checker.places, environ))
-        spelt = (
+        hosts = HostJudge(checker.policy, Registries(checker.path_policy, environ))
+        urls = (
             [str(given["url"])] if "url" in given else re.findall(r"(?i)https?://[^\s\"'<>]+", str(given.get("prompt")))
         )
-        for url in (urlsplit(each.replace("\\", "/") if "://" in each else "https://" + each) for each in spelt):
+        for url in (urlsplit(each.replace("\\", "/") if "://" in each else "https://" + each) for each in urls):
             try:
                 host, port = split_host_port(url.netloc.rpartition("@")[2].rstrip(",;)"))
             except ValueError as error:

@@ -6,14 +6,14 @@ import tempfile
 
 import msgspec
 
-from shellguard import locations
 from shellguard.agents import wiring
-from shellguard.errors import ShellguardError
-from shellguard.foreground import run_in_foreground
 from shellguard.policy import loading
 from shellguard.policy.sources import Request
 from shellguard.session import folders
 from shellguard.session.launches import VARIABLE, Launch
+from shellguard.system import locations
+from shellguard.system.errors import ShellguardError
+from shellguard.system.foreground import run_in_foreground
 
 
 def launch_agent(

@@ -9,8 +9,8 @@ from typing import Any
 
 from minisweagent.environments.local import LocalEnvironment
 
-from shellguard import locations
 from shellguard.session.shim import shim_path
+from shellguard.system import locations
 
 
 class GuardedEnvironment(LocalEnvironment):  # type: ignore[misc]

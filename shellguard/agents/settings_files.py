@@ -6,9 +6,9 @@ from typing import Any
 
 import yaml
 
-from shellguard.errors import ShellguardError
-from shellguard.policy.document import decode, without_comments
+from shellguard.policy.files.document import decode, without_comments
 from shellguard.policy.sources import read_file
+from shellguard.system.errors import ShellguardError
 
 
 def read_settings(path: str) -> tuple[str | None, dict[str, Any]]:

@@ -11,10 +11,10 @@ from typing import Any
 import yaml
 from msgspec import Struct
 
-from shellguard import locations
 from shellguard.agents import wiring
 from shellguard.agents.settings_files import parse_settings, read_settings
-from shellguard.policy.document import without_comments
+from shellguard.policy.files.document import without_comments
+from shellguard.system import locations
 
 _VERSION = 1
 

@@ -9,10 +9,10 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
-from shellguard import locations
 from shellguard.agents import codex
-from shellguard.errors import ShellguardError
 from shellguard.session.shim import hook_path, shim_path
+from shellguard.system import locations
+from shellguard.system.errors import ShellguardError
 
 AGENTS = ("claude", "codex", "gemini", "opencode", "aider")
 SET_UP = (*AGENTS, "cursor")

@@ -4,33 +4,33 @@ import re
 from collections.abc import Sequence
 
 from shellguard.analysis.finds import read_find
-from shellguard.analysis.grammar import FileUse, Reading
+from shellguard.analysis.grammar import FileUse, ParsedArgs
 from shellguard.analysis.report import Access
 from shellguard.analysis.values import children
 
 
-def file_accesses(argv: Sequence[str], reading: Reading) -> list[Access]:
-    grammar = reading.grammar
-    if grammar is None or reading.is_harmless:
+def file_accesses(argv: Sequence[str], parsed: ParsedArgs) -> list[Access]:
+    grammar = parsed.grammar
+    if grammar is None or parsed.is_harmless:
         return []
     if grammar.launch and grammar.launch.kind == "find":
         search = read_find(argv[1:])
         return [Access("delete", path, recursive=True) for path in search.found if search.deletes]
-    return [access for use in grammar.files for access in _accesses(use, reading)]
+    return [access for use in grammar.files for access in _accesses(use, parsed)]
 
 
-def _accesses(use: FileUse, reading: Reading) -> list[Access]:
-    if any(needed and not reading.has(needed) for needed in (use.when, use.only_with)) or reading.has(use.unless):
+def _accesses(use: FileUse, parsed: ParsedArgs) -> list[Access]:
+    if any(needed and not parsed.has(needed) for needed in (use.when, use.only_with)) or parsed.has(use.unless):
         return []
     if use.option:
-        paths = reading.values(use.option)
+        paths = parsed.values(use.option)
     else:
         start, _, stop = use.operands.partition(":")
-        paths = reading.operands[int(start or 0) : int(stop) if stop else None]
+        paths = parsed.operands[int(start or 0) : int(stop) if stop else None]
     if use.prefix:
         paths = [path[match.end() :] for path in paths if (match := re.match(use.prefix, path))]
-    paths = [path for path in paths if path and not (reading.program in ("rsync", "scp") and _is_remote(path))]
-    sources = reading.operands if use.option else reading.operands[:-1]
+    paths = [path for path in paths if path and not (parsed.program in ("rsync", "scp") and _is_remote(path))]
+    sources = parsed.operands if use.option else parsed.operands[:-1]
     names = [source.rpartition("/")[2] for source in sources]
     match use.does:
         case "copy":  # the target may be a folder
@@ -40,7 +40,7 @@ def _accesses(use: FileUse, reading: Reading) -> list[Access]:
             mirrored = [f"{path}/{name}" if name not in ("", ".") else path for path in paths for name in names]
             return [Access("delete", children(path), recursive=True) for path in mirrored]
         case action:
-            return [Access(action, path, use.recursive == "always" or reading.has(use.recursive)) for path in paths]
+            return [Access(action, path, use.recursive == "always" or parsed.has(use.recursive)) for path in paths]
 
 
 def _is_remote(path: str) -> bool:

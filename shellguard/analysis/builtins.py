@@ -7,12 +7,12 @@ from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
-from shellguard.analysis.files import normalize
 from shellguard.analysis.output import printf
 from shellguard.analysis.report import absolute
 from shellguard.analysis.state import UNKNOWN_VALUES, State
 from shellguard.analysis.values import SOME_NAME, UNKNOWN, Several, is_known
 from shellguard.syntax import tree
+from shellguard.system.paths import normalize
 
 Outcome = tuple[State | None, State | None]  # after success, and after failure
 

@@ -12,7 +12,6 @@ from shellguard.analysis import assignments, builtins, output
 from shellguard.analysis.accesses import file_accesses
 from shellguard.analysis.builtins import BUILTINS, DECLARERS, Outcome
 from shellguard.analysis.context import Context, Frame, Shell
-from shellguard.analysis.files import normalize
 from shellguard.analysis.grammar import read
 from shellguard.analysis.launchers import Child, children_of, interpreted_stream, source_of
 from shellguard.analysis.redirects import Redirection, follow_redirects
@@ -22,6 +21,7 @@ from shellguard.analysis.state import UNKNOWN_VALUES, Definition, State, join
 from shellguard.analysis.texts import TextWalker
 from shellguard.analysis.values import UNKNOWN
 from shellguard.syntax import MAX_DEPTH, LimitError, tree
+from shellguard.system.paths import normalize
 
 _MAX_CALLS = 16
 
@@ -161,14 +161,14 @@ class CommandWalker(TextWalker):
 
     def _start(self, invocation: Invocation, state: State, context: Context, site: Site) -> Outcome:
         """Run a builtin or a program."""
-        reading = invocation.reading
-        invocation.accesses += file_accesses(invocation.argv, reading)
+        parsed = invocation.parsed
+        invocation.accesses += file_accesses(invocation.argv, parsed)
         children = children_of(invocation)
         if not children and context.sink and invocation.argv[0] not in ("eval", "source", "."):
             text = output.printed(invocation, state, self.record.files)
             context.sink.texts.append(text if context.prints_surely or not text else UNKNOWN)
             context.sink.file = output.copied_file(invocation)
-            if reading.program == "mktemp" and reading.has("-d"):
+            if parsed.program == "mktemp" and parsed.has("-d"):
                 self.record.directories.update(normalize(absolute(text.strip(), cwd)) for cwd in state.cwds)
         if children and invocation.argv[0] in ("command", "builtin"):
             invocation.is_pure_launcher = True
@@ -179,17 +179,17 @@ class CommandWalker(TextWalker):
             return self._builtin(invocation, state, context, site)
         if stream := interpreted_stream(invocation):
             invocation.code_producers = stream.producers
-        elif reading.grammar and reading.grammar.launch and reading.grammar.launch.kind == "interpreter":
-            is_whole = any(text == UNKNOWN for text in reading.values(reading.grammar.launch.text))
+        elif parsed.grammar and parsed.grammar.launch and parsed.grammar.launch.kind == "interpreter":
+            is_whole = any(text == UNKNOWN for text in parsed.values(parsed.grammar.launch.text))
             invocation.code_producers = site.producers if is_whole else ()
         self._note_files(invocation, state)
-        return (replace(state, is_open=True),) * 2 if reading.program == UNKNOWN else (state, state)
+        return (replace(state, is_open=True),) * 2 if parsed.program == UNKNOWN else (state, state)
 
     def _note_files(self, invocation: Invocation, state: State) -> None:
         if invocation.host is not None:
             return
         for cwd in state.cwds:
-            for name in invocation.reading.operands[:64] if invocation.reading.program == "mkdir" else ():
+            for name in invocation.parsed.operands[:64] if invocation.parsed.program == "mkdir" else ():
                 path = normalize(absolute(name, cwd))
                 while path not in self.record.directories and UNKNOWN not in name + cwd and len(path) < 4096:
                     self.record.directories.add(path)
@@ -269,7 +269,7 @@ class CommandWalker(TextWalker):
         return _with(outcome, arguments=state.arguments)
 
     def _launch(self, child: Child, launcher: Invocation, state: State, context: Context, site: Site) -> None:
-        launch = launcher.reading.grammar.launch if launcher.reading.grammar else None
+        launch = launcher.parsed.grammar.launch if launcher.parsed.grammar else None
         launcher.is_pure_launcher = bool(launch and launch.pure)
         if not launcher.is_pure_launcher and context.sink:
             context.sink.texts.append(UNKNOWN)

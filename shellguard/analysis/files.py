@@ -1,12 +1,13 @@
 """What the analysis and the rules may ask about files. All paths are absolute."""
 
 import os
-import posixpath
 import stat
 import sys
 from collections.abc import Callable, Iterable
 from itertools import islice
 from typing import Protocol
+
+from shellguard.system.paths import normalize
 
 MAX_SCRIPT = 256 * 1024
 MAX_MATCHES = 256
@@ -131,12 +132,3 @@ class RealFiles:
         except OSError:
             return None
         return None if len(content) > MAX_SCRIPT or b"\0" in content else content.decode("utf-8", "surrogateescape")
-
-
-def normalize(path: str) -> str:
-    """An absolute path with `.`, `..` and doubled slashes removed as text."""
-    return "/" + posixpath.normpath(path).lstrip("/")
-
-
-def is_within(path: str, directory: str) -> bool:
-    return path == directory or path.startswith(directory.rstrip("/") + "/")

@@ -9,15 +9,15 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
-from shellguard import cache as disk_cache
-from shellguard import locations
 from shellguard.analysis.values import UNKNOWN, Several, is_known
+from shellguard.system import cache as disk_cache
+from shellguard.system import locations
 
 _OPTIONAL = -1  # a value that must be attached
 
 
 class Launch(Struct, frozen=True, forbid_unknown_fields=True):
-    """How a program starts another. A field that names options holds them apart by spaces."""
+    """How a program starts another. A field that names options holds them separated by spaces."""
 
     kind: Literal["argv", "shell", "interpreter", "find", "xargs", "parallel", "ssh", "git", "shellguard"] = "argv"
     pure: bool = False
@@ -70,8 +70,8 @@ class Grammar(Struct, frozen=True, forbid_unknown_fields=True):
     files: list[FileUse] = []
 
 
-class Reading(Struct):
-    """A command's words, sorted out."""
+class ParsedArgs(Struct):
+    """A command's words, sorted into its program, subcommands, flags and operands."""
 
     program: str
     grammar: Grammar | None = None  # of the innermost subcommand that has one
@@ -166,11 +166,11 @@ def program_names(version: str) -> list[str]:
     return list(dict.fromkeys(name.replace("*", ending) for name in _programs() for ending in ("", version)))
 
 
-def read(argv: Sequence[str]) -> Reading:
+def read(argv: Sequence[str]) -> ParsedArgs:
     """Sort `argv` into program, subcommands, flags and operands. The program is UNKNOWN if its name is."""
     if not argv:
-        return Reading("")
-    return _reader_after(argv).reading
+        return ParsedArgs("")
+    return _reader_after(argv).parsed
 
 
 def next_word(argv: Sequence[str]) -> NextWord:
@@ -184,22 +184,22 @@ def _reader_after(argv: Sequence[str]) -> "_Reader":
     if "/git-core/git-" in argv[0] and not name.startswith(("git-remote-", "git-upload-", "git-receive-")):
         name, argv = "git", ["git", name.removeprefix("git-"), *argv[1:]]
     grammar = grammar_of(name) if len(name) < 256 else None
-    reader = _Reader(Reading(grammar.name if grammar else name, grammar))
+    reader = _Reader(ParsedArgs(grammar.name if grammar else name, grammar))
     reader.read(argv[1:])
     return reader
 
 
 class _Reader:
-    def __init__(self, reading: Reading) -> None:
-        self.reading = reading
-        self.chain = [reading.grammar] if reading.grammar else []  # innermost first
-        self.commands = reading.grammar.commands if reading.grammar else None
+    def __init__(self, parsed: ParsedArgs) -> None:
+        self.parsed = parsed
+        self.chain = [parsed.grammar] if parsed.grammar else []  # innermost first
+        self.commands = parsed.grammar.commands if parsed.grammar else None
         self.pending: list[str] = []
         self.ended = False
         self.lacks_value = False
 
     def read(self, words: Sequence[str]) -> None:
-        reading = self.reading
+        parsed = self.parsed
         self.pending = list(words[::-1])
         while self.pending:
             word = self.pending.pop()
@@ -207,20 +207,20 @@ class _Reader:
                 self._plain(word)
             elif word == "--":
                 self.ended = self.commands is None
-                reading.double_dash = len(reading.operands)
+                parsed.double_dash = len(parsed.operands)
             else:
                 self._option(word)
         harmless = " ".join(["--help --version", *(grammar.harmless for grammar in self.chain)])
-        reading.is_harmless = any(map(reading.is_on, harmless.split()))
+        parsed.is_harmless = any(map(parsed.is_on, harmless.split()))
 
     def next_word(self) -> NextWord:
-        reading = self.reading
+        parsed = self.parsed
         spellings = (spelling for grammar in self.chain for spelling in grammar.options)
         options = {spelling: found[1] != 0 for spelling in spellings if (found := self._find(spelling))}
         subcommands = None
         if self.commands is not None:
-            depth = len(reading.subcommands)
-            phrases = [words for words in map(str.split, self.chain[-1].same) if words[:depth] == reading.subcommands]
+            depth = len(parsed.subcommands)
+            phrases = [words for words in map(str.split, self.chain[-1].same) if words[:depth] == parsed.subcommands]
             subcommands = [*self.commands, *(word for words in phrases for word in words[depth : depth + 1])]
         return NextWord(
             is_value=self.lacks_value,
@@ -228,8 +228,8 @@ class _Reader:
             options=options,
             has_clusters=not (self.chain and self.chain[-1].single_dash),
             subcommands=subcommands,
-            operands_before=len(reading.operands),
-            grammar=reading.grammar,
+            operands_before=len(parsed.operands),
+            grammar=parsed.grammar,
         )
 
     def _is_option(self, word: str) -> bool:
@@ -238,40 +238,40 @@ class _Reader:
         return word.startswith("+") and self._find("+" + word[-1]) is not None
 
     def _plain(self, word: str) -> None:
-        reading = self.reading
+        parsed = self.parsed
         if self.commands is not None:
             if not word.startswith("+"):  # cargo +nightly
                 self._subcommand(word, self.commands)
             return
         if not self.chain:
-            reading.operands.append(word)
+            parsed.operands.append(word)
             return
         grammar = self.chain[0]
         stop = grammar.launch.skip if grammar.stop is None and grammar.launch else grammar.stop
-        self.ended |= stop is not None and 0 <= stop <= len(reading.operands)
+        self.ended |= stop is not None and 0 <= stop <= len(parsed.operands)
         for pattern, replacement in grammar.rewrite.items():
             if match := re.fullmatch(pattern, word):
                 for template in replacement.split():
                     if template.startswith("-"):
                         self._flag(template, None)
                     else:
-                        reading.operands.append(match.expand(template))
+                        parsed.operands.append(match.expand(template))
                 return
-        reading.operands.append(word)
+        parsed.operands.append(word)
 
     def _subcommand(self, word: str, commands: dict[str, Grammar]) -> None:
-        reading = self.reading
+        parsed = self.parsed
         grammar = commands.get(word)
-        reading.subcommands.append(grammar.name if grammar else word)
+        parsed.subcommands.append(grammar.name if grammar else word)
         root = self.chain[-1]
-        if (same := root.same.get(" ".join(reading.subcommands))) is not None:
+        if (same := root.same.get(" ".join(parsed.subcommands))) is not None:
             self.pending += same.split()[::-1]
-            reading.subcommands, self.chain, self.commands = [], [root], root.commands
+            parsed.subcommands, self.chain, self.commands = [], [root], root.commands
             return
         grammar = grammar or commands.get("*") or Grammar(word)
         self.chain.insert(0, grammar)
         self.commands = grammar.commands
-        reading.grammar = grammar
+        parsed.grammar = grammar
 
     def _find(self, spelling: str) -> tuple[str, int] | None:
         for grammar in self.chain:
@@ -307,7 +307,7 @@ class _Reader:
     def _take(self, spelling: str, found: tuple[str, int] | None, value: str | None) -> None:
         name, count = found or (spelling, 0)
         if found is None and value is not None:
-            self.reading.possible_operands.append(value)
+            self.parsed.possible_operands.append(value)
         elif found is None and self.pending and not self.pending[-1].startswith("-"):
             value = self.pending[-1]  # it may be this option's value, or an operand
         for _ in range(count - (value is not None)):
@@ -318,14 +318,14 @@ class _Reader:
         self._flag(name, value)
 
     def _flag(self, name: str, value: str | None) -> None:
-        self.reading.flags.setdefault(name, []).extend([] if value is None else [value])
+        self.parsed.flags.setdefault(name, []).extend([] if value is None else [value])
         if not self.chain:
             return
         grammar = self.chain[0]
         for given, implied in grammar.implies.items():
-            if name in given.split() and all(flag in self.reading.flags for flag in given.split()):
+            if name in given.split() and all(flag in self.parsed.flags for flag in given.split()):
                 for flag in implied.split():
-                    self.reading.flags.setdefault(flag, [])
+                    self.parsed.flags.setdefault(flag, [])
         if name == grammar.chdir and value is not None:
-            self.reading.directories.append(value)
+            self.parsed.directories.append(value)
         self.ended |= name in grammar.last.split()

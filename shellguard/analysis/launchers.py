@@ -9,7 +9,7 @@ from itertools import islice, product
 from msgspec import Struct
 
 from shellguard.analysis.finds import read_find
-from shellguard.analysis.grammar import Launch, Reading, read
+from shellguard.analysis.grammar import Launch, ParsedArgs, read
 from shellguard.analysis.report import Invocation, Piped, Stream
 from shellguard.analysis.values import ANY_WORDS, SOME_NAME, UNKNOWN, Glob, Several, is_known
 
@@ -41,19 +41,19 @@ def source_of(name: str, stdin: Stream) -> Stream:
 
 
 def children_of(invocation: Invocation) -> list[Child]:
-    reading = invocation.reading
-    launch = reading.grammar.launch if reading.grammar else None
-    if reading.program == "git":
+    parsed = invocation.parsed
+    launch = parsed.grammar.launch if parsed.grammar else None
+    if parsed.program == "git":
         return list(_git(invocation))
-    if launch is None or (reading.has(launch.unless + " --help --version") and launch.kind != "find"):
+    if launch is None or (parsed.has(launch.unless + " --help --version") and launch.kind != "find"):
         return []
-    via = " ".join([reading.program, *reading.subcommands])
+    via = " ".join([parsed.program, *parsed.subcommands])
     match launch.kind:
         case "shell":
             return _shell(invocation)
         case "interpreter":
-            modules = reading.values(launch.module)[:1]
-            return [Child(f"{via} {launch.module}", [name, *reading.operands], is_implied=True) for name in modules]
+            modules = parsed.values(launch.module)[:1]
+            return [Child(f"{via} {launch.module}", [name, *parsed.operands], is_implied=True) for name in modules]
         case "find":
             return list(_find(invocation))
         case "xargs":
@@ -69,24 +69,24 @@ def children_of(invocation: Invocation) -> list[Child]:
 
 def interpreted_stream(invocation: Invocation) -> Stream | None:
     """The stream from which an interpreter such as Python takes its program, if it does."""
-    reading = invocation.reading
-    launch = reading.grammar.launch if reading.grammar else None
-    if launch is None or launch.kind != "interpreter" or reading.has(f"{launch.text} {launch.module}"):
+    parsed = invocation.parsed
+    launch = parsed.grammar.launch if parsed.grammar else None
+    if launch is None or launch.kind != "interpreter" or parsed.has(f"{launch.text} {launch.module}"):
         return None
-    return source_of(reading.operands[0] if reading.operands else "-", invocation.stdin)
+    return source_of(parsed.operands[0] if parsed.operands else "-", invocation.stdin)
 
 
 def _plain(launch: Launch, invocation: Invocation, via: str) -> list[Child]:
-    reading = invocation.reading
-    argv = [*(reading.subcommands[-1:] if launch.named else ()), *reading.operands[launch.skip :]]
-    if texts := reading.values(launch.text):
+    parsed = invocation.parsed
+    argv = [*(parsed.subcommands[-1:] if launch.named else ()), *parsed.operands[launch.skip :]]
+    if texts := parsed.values(launch.text):
         return [Child(f"{via} {launch.text.split()[0]}", code=Stream(texts[-1]))]
-    environment: dict[str, str | None] = dict.fromkeys(reading.values(launch.unset))
-    directories = reading.values(launch.chdir)[-1:]
-    clears = reading.has(launch.clear)
-    if splits := reading.values(launch.split):
+    environment: dict[str, str | None] = dict.fromkeys(parsed.values(launch.unset))
+    directories = parsed.values(launch.chdir)[-1:]
+    clears = parsed.has(launch.clear)
+    if splits := parsed.values(launch.split):
         text = re.sub(r"\\[_tn]", " ", " ".join(splits))
-        code = " ".join([reading.program, text, *map(quote, argv)])
+        code = " ".join([parsed.program, text, *map(quote, argv)])
         return [Child(f"{via} -S", (), Stream(code), environment, clears, directories)]
     assigned = 0
     while launch.assignments and assigned < len(argv) and "=" in argv[assigned]:
@@ -94,37 +94,37 @@ def _plain(launch: Launch, invocation: Invocation, via: str) -> list[Child]:
         assigned += 1
     argv = argv[assigned:]
     if not argv:
-        reads_stdin = launch.shell == "always" or reading.has(launch.shell)
+        reads_stdin = launch.shell == "always" or parsed.has(launch.shell)
         return [Child(via, code=invocation.stdin)] if reads_stdin else []
-    if launch.joined and not reading.has(launch.argv_with):
+    if launch.joined and not parsed.has(launch.argv_with):
         return [Child(via, code=Stream(" ".join(argv)))]
     if not launch.pure and re.fullmatch(r"(@[\w.-]+/)?[\w.-]+(@|==)[\w.^~-]+", argv[0]):
         argv[0] = re.sub(r"(?<=.)(@|==).*", "", argv[0])  # a package runner's `name@version`
     return [Child(via, argv, None, environment, clears, directories, is_implied=launch.implied)]
 
 
-def _shell(invocation: Invocation, reading: Reading | None = None) -> list[Child]:
-    name = invocation.reading.program
-    reading = reading or invocation.reading
-    operands = reading.operands
-    if reading.has("-n") or "noexec" in reading.values("-o"):
+def _shell(invocation: Invocation, parsed: ParsedArgs | None = None) -> list[Child]:
+    name = invocation.parsed.program
+    parsed = parsed or invocation.parsed
+    operands = parsed.operands
+    if parsed.has("-n") or "noexec" in parsed.values("-o"):
         return []
-    strict = reading.has("-e") or "errexit" in reading.values("-o")
-    if reading.has("-c"):
+    strict = parsed.has("-e") or "errexit" in parsed.values("-o")
+    if parsed.has("-c"):
         code = Stream(operands[0] if operands else "")
         return [Child(f"{name} -c", operands[1:] or [name], code, exits_on_error=strict)]
-    if operands and not reading.has("-s"):
+    if operands and not parsed.has("-s"):
         return [Child(name, operands, source_of(operands[0], invocation.stdin), exits_on_error=strict)]
     return [Child(name, [name, *operands], invocation.stdin, exits_on_error=strict)]
 
 
 def _shellguard(invocation: Invocation) -> list[Child]:
-    reading = invocation.reading
-    assert reading.grammar
-    if reading.grammar.name == "run":
-        if texts := reading.values("-c"):
+    parsed = invocation.parsed
+    assert parsed.grammar
+    if parsed.grammar.name == "run":
+        if texts := parsed.values("-c"):
             return [Child("shellguard run", code=Stream(texts[-1]))]
-        return [Child("shellguard run", reading.operands)] if reading.operands else []
+        return [Child("shellguard run", parsed.operands)] if parsed.operands else []
     return _shell(invocation, read(["bash", *invocation.argv[1:]]))
 
 
@@ -153,38 +153,38 @@ def _items(stream: Stream, *, lines: bool) -> list[str]:
 
 
 def _xargs(invocation: Invocation) -> list[Child]:
-    reading = invocation.reading
-    argv = reading.operands or ["echo"]
-    replaces = reading.has("-I -i")
-    stream = Stream() if reading.has("-a -d -E -e") else invocation.stdin
-    items = _items(stream, lines=replaces or reading.has("-0"))
+    parsed = invocation.parsed
+    argv = parsed.operands or ["echo"]
+    replaces = parsed.has("-I -i")
+    stream = Stream() if parsed.has("-a -d -E -e") else invocation.stdin
+    items = _items(stream, lines=replaces or parsed.has("-0"))
     if replaces:
-        placeholder = ["{}", *filter(None, reading.values("-I -i"))][-1]
+        placeholder = ["{}", *filter(None, parsed.values("-I -i"))][-1]
         return [Child("xargs", [_substitute(word, placeholder, item) for word in argv]) for item in items or [UNKNOWN]]
-    size = "".join(reading.values("-n")[-1:])
+    size = "".join(parsed.values("-n")[-1:])
     if size.isascii() and size.isdigit() and int(size[:9]) and items:
         step = int(size[:9])
         return [Child("xargs", [*argv, *items[start : start + step]]) for start in range(0, len(items), step)]
-    return [Child("xargs", [*argv, *([ANY_WORDS] if reading.has("-L -l -s") else items)])]
+    return [Child("xargs", [*argv, *([ANY_WORDS] if parsed.has("-L -l -s") else items)])]
 
 
 def _parallel(invocation: Invocation) -> list[Child]:
-    reading = invocation.reading
+    parsed = invocation.parsed
     groups: list[list[str]] = [[]]
     from_file = False
-    for word in reading.operands:
+    for word in parsed.operands:
         if word in (":::", ":::+", "::::", "::::+"):
             from_file = word.startswith("::::")
             groups.append([])
         else:
             groups[-1].append(UNKNOWN if from_file or (not is_known(word) and groups[1:]) else word)
     command, *sources = groups
-    sources = sources or [[UNKNOWN] if reading.has("-a") else _items(invocation.stdin, lines=True)]
+    sources = sources or [[UNKNOWN] if parsed.has("-a") else _items(invocation.stdin, lines=True)]
     jobs = list(islice(product(*[source or [UNKNOWN] for source in sources]), _MAX_JOBS + 1))
     if len(jobs) > _MAX_JOBS:
         jobs[-1] = (UNKNOWN,) * len(sources)
-    template = " ".join(map(quote, command) if reading.has("-q") else command)
-    for placeholder in filter(None, reading.values("-I")):
+    template = " ".join(map(quote, command) if parsed.has("-q") else command)
+    for placeholder in filter(None, parsed.values("-I")):
         template = template.replace(placeholder, "{}")
     texts = []
     for job in jobs:
@@ -194,17 +194,17 @@ def _parallel(invocation: Invocation) -> list[Child]:
     return [Child("parallel", code=Stream(text)) for text in texts]
 
 
-def ssh_options(reading: Reading, keyword: str) -> list[str]:
+def ssh_options(parsed: ParsedArgs, keyword: str) -> list[str]:
     """The values that `-o` gives one of ssh's keywords."""
-    matches = (re.fullmatch(rf"(?is)\s*{keyword}[\s=]+(.*?)\s*", option) for option in reading.values("-o"))
+    matches = (re.fullmatch(rf"(?is)\s*{keyword}[\s=]+(.*?)\s*", option) for option in parsed.values("-o"))
     return [match[1] for match in matches if match]
 
 
-def ssh_host(reading: Reading) -> str:
+def ssh_host(parsed: ParsedArgs) -> str:
     """The host that an ssh command connects to."""
-    for name in ssh_options(reading, "hostname"):
+    for name in ssh_options(parsed, "hostname"):
         return name.lower()
-    destination = reading.operands[0] if reading.operands else ""
+    destination = parsed.operands[0] if parsed.operands else ""
     host = destination.removeprefix("ssh://").rpartition("@")[2]
     if destination.startswith("ssh://"):
         host = re.sub(r"(:\d+)?/?$", "", host).strip("[]")
@@ -212,20 +212,20 @@ def ssh_host(reading: Reading) -> str:
 
 
 def _ssh(invocation: Invocation) -> list[Child]:
-    reading = invocation.reading
-    if not reading.operands:
+    parsed = invocation.parsed
+    if not parsed.operands:
         return []
-    remote = ssh_options(reading, "remotecommand")
-    text = " ".join(reading.operands[1:] or remote)
+    remote = ssh_options(parsed, "remotecommand")
+    text = " ".join(parsed.operands[1:] or remote)
     code = Stream(text) if text else invocation.stdin
-    host = ssh_host(reading)
+    host = ssh_host(parsed)
     return [Child(f"ssh {host}", code=code, host=host)] if text or code != Stream() else []
 
 
 def _git(invocation: Invocation) -> Iterator[Child]:
-    reading = invocation.reading
-    subcommand = reading.subcommands[0] if reading.subcommands else ""
-    for setting in reading.values("-c") if subcommand else ():
+    parsed = invocation.parsed
+    subcommand = parsed.subcommands[0] if parsed.subcommands else ""
+    for setting in parsed.values("-c") if subcommand else ():
         key, _, value = setting.partition("=")
         if key.lower() != f"alias.{subcommand.lower()}" or subcommand not in invocation.argv:
             continue
@@ -233,6 +233,6 @@ def _git(invocation: Invocation) -> Iterator[Child]:
         options = [word if word != setting else "alias.-=" for word in invocation.argv[:position]]
         command = value[1:] if value.startswith("!") else " ".join([*map(quote, options), value])
         yield Child("git alias", ["git", *invocation.argv[position + 1 :]], Stream(command + ' "$@"'))
-    launch = reading.grammar.launch if reading.grammar else None
-    if launch and launch.kind == "argv" and (reading.has(launch.text) or not launch.text):
-        yield from _plain(launch, invocation, " ".join(["git", *reading.subcommands]))
+    launch = parsed.grammar.launch if parsed.grammar else None
+    if launch and launch.kind == "argv" and (parsed.has(launch.text) or not launch.text):
+        yield from _plain(launch, invocation, " ".join(["git", *parsed.subcommands]))

@@ -3,27 +3,28 @@
 import posixpath
 import re
 
-from shellguard.analysis.files import Files, normalize
+from shellguard.analysis.files import Files
 from shellguard.analysis.finds import read_find
 from shellguard.analysis.report import Invocation, Piped, absolute
 from shellguard.analysis.state import State
 from shellguard.analysis.values import SOME_NAME, UNKNOWN, Several, is_known
 from shellguard.syntax.escapes import decode_escapes
+from shellguard.system.paths import normalize
 
 _SILENT = {"cd", "true", "false", ":", "test", "[", "mkdir", "unset", "shift", "exit", "return", "sleep"}
 
 
 def printed(invocation: Invocation, state: State, files: Files) -> str:
-    reading = invocation.reading
+    parsed = invocation.parsed
     arguments = list(invocation.argv[1:])
-    operands = reading.operands
-    one = operands[0] if len(operands) == 1 and not reading.flags and not isinstance(operands[0], Several) else None
-    match reading.program:
+    operands = parsed.operands
+    one = operands[0] if len(operands) == 1 and not parsed.flags and not isinstance(operands[0], Several) else None
+    match parsed.program:
         case "echo":
             return _echo(arguments)
         case "printf":
             return printf(arguments[1:] if arguments[:1] == ["--"] else arguments)
-        case "cat" if not reading.flags:
+        case "cat" if not parsed.flags:
             sources = [getattr(name, "stream", None) if name != "-" else invocation.stdin for name in operands or ["-"]]
             return "".join(source.text if source else UNKNOWN for source in sources)
         case "tee":
@@ -48,13 +49,13 @@ def printed(invocation: Invocation, state: State, files: Files) -> str:
             return _top_level(invocation.cwds[0], files) + "\n"
         case "find" if (search := read_find(arguments)).prints_names:
             return "".join(f"{path}\n" for path in search.found)
-    return "" if reading.program in _SILENT else UNKNOWN
+    return "" if parsed.program in _SILENT else UNKNOWN
 
 
 def copied_file(invocation: Invocation) -> str | None:
     """The file that the command prints unchanged, if any."""
-    operands = invocation.reading.operands
-    if invocation.reading.program != "cat" or invocation.reading.flags or len(operands) > 1:
+    operands = invocation.parsed.operands
+    if invocation.parsed.program != "cat" or invocation.parsed.flags or len(operands) > 1:
         return None
     return invocation.stdin.file if not operands else None if isinstance(operands[0], Piped) else operands[0]
 
@@ -103,9 +104,9 @@ def printf(arguments: list[str]) -> str:
 
 
 def _mktemp(invocation: Invocation, state: State) -> str:
-    reading = invocation.reading
-    name = re.sub("X{3,}", SOME_NAME, reading.operands[0]) if reading.operands else f"tmp.{SOME_NAME}"
-    if reading.operands and not reading.has("-p --tmpdir -t"):
+    parsed = invocation.parsed
+    name = re.sub("X{3,}", SOME_NAME, parsed.operands[0]) if parsed.operands else f"tmp.{SOME_NAME}"
+    if parsed.operands and not parsed.has("-p --tmpdir -t"):
         return name
     default = invocation.exports.get("TMPDIR", state.scalar("TMPDIR")) or "/tmp"
-    return f"{[default, *filter(None, reading.values('-p --tmpdir'))][-1].rstrip('/')}/{name}"
+    return f"{[default, *filter(None, parsed.values('-p --tmpdir'))][-1].rstrip('/')}/{name}"

@@ -7,7 +7,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from shellguard.analysis.grammar import Reading
+from shellguard.analysis.grammar import ParsedArgs
 from shellguard.analysis.values import HERE, SOME_NAME, UNKNOWN
 from shellguard.syntax.tree import Span
 
@@ -45,7 +45,7 @@ class Invocation(Struct):
     """One simple command. Without `argv` it only assigns or redirects."""
 
     argv: tuple[str, ...]
-    reading: Reading
+    parsed: ParsedArgs
     cwds: tuple[str, ...]
     span: Span = (0, 0)
     via: tuple[str, ...] = ()

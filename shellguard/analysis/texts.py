@@ -11,12 +11,13 @@ from msgspec.structs import replace
 from shellguard.analysis.builtins import Outcome
 from shellguard.analysis.context import Context, Record, Shell, Sink
 from shellguard.analysis.expand import Expander
-from shellguard.analysis.files import Files, normalize
+from shellguard.analysis.files import Files
 from shellguard.analysis.report import Access, Invocation, Stream, absolute
 from shellguard.analysis.sites import Site
 from shellguard.analysis.state import State, join
 from shellguard.analysis.values import SOME_NAME, UNKNOWN, is_known
 from shellguard.syntax import BashSyntaxError, ParseError, parse, parse_expanding_text, tree
+from shellguard.system.paths import normalize
 
 _MAX_SCRIPTS = 8
 
@@ -70,7 +71,7 @@ class TextWalker(ABC):
         sink = Sink()
         start = len(self.record.invocations)
         self.walk(body, state, replace(context.subshell(), sink=sink, prints_surely=True))
-        programs = [each.reading.program for each in self.record.invocations[start:]]
+        programs = [each.parsed.program for each in self.record.invocations[start:]]
         producers = tuple(dict.fromkeys([*context.stdin.producers, *programs]))[:32]
         text = "".join(sink.texts) if sum(map(len, sink.texts)) < 2**22 else UNKNOWN
         return Stream(text, sink.file if len(sink.texts) == 1 else None, producers)

@@ -4,7 +4,8 @@ import os
 import re
 from itertools import islice
 
-from shellguard.analysis.files import MAX_MATCHES, RealFiles, normalize
+from shellguard.analysis.files import MAX_MATCHES, RealFiles
+from shellguard.system.paths import normalize
 
 _DRIVE = re.compile(r"(?:^|/)([A-Za-z]):(?=/|$)")  # no name holds a colon, so a drive starts a path anew
 _SHARES = "/unc/"

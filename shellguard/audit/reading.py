@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any, BinaryIO
 
-from shellguard import locations
+from shellguard.system import locations
 
 KEPT_FILES = 5
 

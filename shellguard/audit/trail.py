@@ -13,8 +13,8 @@ from typing import Any
 
 import msgspec
 
-from shellguard import locations
 from shellguard.audit.reading import KEPT_FILES, trail_path
+from shellguard.system import locations
 
 VERSION = 1
 MAX_SIZE = 16 * 1024 * 1024

@@ -50,7 +50,7 @@ def main() -> None:
 
         print(f"shellguard {__version__}")
     elif os.name == "nt" and name not in _RUNS_NOTHING:
-        from shellguard.errors import ONLY_JUDGES
+        from shellguard.system.errors import ONLY_JUDGES
 
         print(f"shellguard: {ONLY_JUDGES}", file=sys.stderr)
         sys.exit(2 if name == "hook" else 125)  # an agent takes any other status of a hook for consent

@@ -7,9 +7,9 @@ from argparse import REMAINDER, ArgumentParser, Namespace
 
 from shellguard.agents import hooks, wiring
 from shellguard.cli import common
-from shellguard.display import plain
-from shellguard.errors import ShellguardError
 from shellguard.syntax import MAX_TEXT
+from shellguard.system.errors import ShellguardError
+from shellguard.system.messages import plain
 
 _NEXT_STEPS = {
     "codex": "Codex skips a hook until you trust it: start `codex`, type /hooks, and trust it. Its own "

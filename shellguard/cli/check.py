@@ -9,18 +9,19 @@ from contextlib import suppress
 
 import msgspec
 
-from shellguard import display
 from shellguard.analysis.report import absolute
 from shellguard.analysis.state import State
 from shellguard.analysis.windows import shell_path
 from shellguard.api import Checker
 from shellguard.cli import common
 from shellguard.cli.common import paint
-from shellguard.errors import ShellguardError
-from shellguard.locations import at_home
+from shellguard.policy import display
 from shellguard.policy.judge import Backstop
 from shellguard.policy.verdict import Problem, Ruling, Verdict
 from shellguard.syntax import MAX_TEXT
+from shellguard.system.errors import ShellguardError
+from shellguard.system.locations import at_home
+from shellguard.system.messages import plain
 
 _STATUS = {"allow": 0, "deny": 1, "ask": 3}
 _MAX_SHOWN = 200
@@ -59,7 +60,7 @@ def check(options: Namespace) -> int:
         verdict = Verdict.of(_host(checker, options.host))
     else:
         named = shell_path(options.write if options.read is None else options.read)
-        path = absolute(at_home(named, checker.places.home), shell_path(cwd))
+        path = absolute(at_home(named, checker.path_policy.home), shell_path(cwd))
         verdict = Verdict.of(checker.judge.path(path, writes=options.read is None))
     print(_as_json(verdict) if options.json else render(verdict))
     return _STATUS[verdict.verdict]
@@ -67,13 +68,13 @@ def check(options: Namespace) -> int:
 
 def _host(checker: Checker, text: str) -> Ruling:
     from shellguard.network.registries import Registries
-    from shellguard.policy.hosts import HostJudge, split_host_port
+    from shellguard.policy.rules.hosts import HostJudge, split_host_port
 
     try:
         host, port = split_host_port(text)
     except ValueError as error:
         raise ShellguardError(f'--host cannot be "{text}": {error}') from None
-    return HostJudge(checker.policy, Registries(checker.places, os.environ)).host(host, port)
+    return HostJudge(checker.policy, Registries(checker.path_policy, os.environ)).host(host, port)
 
 
 def _as_json(verdict: Verdict) -> str:
@@ -113,7 +114,7 @@ def render(verdict: Verdict) -> str:
             continue
         mark = " " if command.verdict == "allow" else ">"
         label = "defer" if command.deferred and command.verdict == "allow" else command.verdict
-        text = "  " * len(command.via) + display.plain(command.shown, 160)
+        text = "  " * len(command.via) + plain(command.shown, 160)
         lines.append(f"{mark} {paint(f'{label:<5}', command.verdict)}  {text if mark == ' ' else paint(text, 'bold')}")
     lines += [f"  and {hidden} more"] * bool(hidden) + [""] * bool(lines)
     later = ", with the unknown part judged as it runs" * (verdict.deferred and verdict.verdict == "allow")

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Iterable
 
 from shellguard.cli import SUBCOMMANDS
-from shellguard.errors import ShellguardError
+from shellguard.system.errors import ShellguardError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -45,7 +45,7 @@ def guarded(work: Callable[[], int], failure: int) -> int:
 
 
 def warn(message: str) -> None:
-    from shellguard.display import plain
+    from shellguard.system.messages import plain
 
     print(f"shellguard: {plain(message)}", file=sys.stderr)
 
@@ -122,7 +122,7 @@ def settings_of(options: Namespace) -> dict[str, tuple[object, str]]:
         (options.forward, "network.forward_ports", "--forward"),
     ):
         if texts:
-            from shellguard.policy.values import port
+            from shellguard.policy.files.values import port
 
             try:
                 settings[key] = [port(text) for text in texts], option
@@ -135,7 +135,7 @@ def variables_of(options: Namespace) -> dict[str, str]:
     """What `--env-file` and `--env` set. These may be secrets, so they are no part of the policy, which is cached."""
     variables: dict[str, str] = {}
     for path in options.env_file:
-        from shellguard.envfile import read_env_file
+        from shellguard.policy.files.envfile import read_env_file
 
         variables |= read_env_file(path)
     for text in options.env:

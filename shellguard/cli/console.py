@@ -19,11 +19,11 @@ from shellguard.audit.reading import read_trail
 from shellguard.audit.trail import timestamp
 from shellguard.cli import common
 from shellguard.cli.log import describe
-from shellguard.display import plain
-from shellguard.errors import ShellguardError
-from shellguard.network.relay import in_background
 from shellguard.session import folders
 from shellguard.session.asking import MEANINGS
+from shellguard.system.errors import ShellguardError
+from shellguard.system.messages import plain
+from shellguard.system.threads import in_background
 
 _CHOICES = MEANINGS | {"n": "deny"}
 _SETTLE_SECONDS = 0.3  # a key that was meant for one request must not answer the next

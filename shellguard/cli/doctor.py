@@ -7,8 +7,8 @@ import msgspec
 
 from shellguard.cli import common
 from shellguard.cli.common import paint
-from shellguard.display import plain
-from shellguard.doctor import examine
+from shellguard.doctor.examination import examine
+from shellguard.system.messages import plain
 
 
 def doctor_parser() -> ArgumentParser:

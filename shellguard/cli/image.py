@@ -6,8 +6,8 @@ from argparse import ArgumentParser, Namespace
 from shellguard.cli import common
 from shellguard.container import image as images
 from shellguard.container.engines import choose
-from shellguard.errors import ShellguardError
 from shellguard.policy import loading
+from shellguard.system.errors import ShellguardError
 
 
 def image_parser() -> ArgumentParser:

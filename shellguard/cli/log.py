@@ -10,10 +10,10 @@ from typing import Any
 from shellguard.audit.reading import read_trail
 from shellguard.cli import common
 from shellguard.cli.common import paint
-from shellguard.display import plain
-from shellguard.errors import ShellguardError
+from shellguard.policy.files.values import duration
 from shellguard.policy.judge import spell
-from shellguard.policy.values import duration
+from shellguard.system.errors import ShellguardError
+from shellguard.system.messages import plain
 
 _SHOWN_PER_COMMAND = 10  # of each kind of allowed event
 

@@ -11,18 +11,19 @@ from typing import Any
 import msgspec
 import yaml
 
-from shellguard import locations
 from shellguard.cli import common
 from shellguard.cli.common import paint
-from shellguard.display import plain
-from shellguard.errors import ShellguardError
-from shellguard.policy import fence, importing, loading, trust
-from shellguard.policy.hosts import normalize_host
-from shellguard.policy.layers import Builder, bundled, project_policy
+from shellguard.policy import loading
+from shellguard.policy.files import fence, importing, trust
+from shellguard.policy.files.layers import Builder, bundled, project_policy
+from shellguard.policy.files.reader import as_written, keys
+from shellguard.policy.files.schema import json_schema
 from shellguard.policy.model import FORMAT_VERSION, PathGroup, Policy, PolicyError, Rule
-from shellguard.policy.reader import as_written, keys
-from shellguard.policy.schema import json_schema
+from shellguard.policy.rules.hosts import normalize_host
 from shellguard.policy.sources import read_file
+from shellguard.system import locations
+from shellguard.system.errors import ShellguardError
+from shellguard.system.messages import plain
 
 _STARTER = """\
 # What a coding agent may do in this project. `shellguard policy show` prints the merged result.

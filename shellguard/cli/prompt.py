@@ -15,14 +15,14 @@ from prompt_toolkit.history import FileHistory
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.styles import Style
 
-from shellguard import locations
 from shellguard.api import Checker
 from shellguard.cli.common import TERMINAL_STYLES
-from shellguard.display import plain
-from shellguard.errors import ShellguardError
 from shellguard.policy.loading import request_for
 from shellguard.policy.sources import are_unchanged
 from shellguard.session.feed import awaited
+from shellguard.system import locations
+from shellguard.system.errors import ShellguardError
+from shellguard.system.messages import plain
 
 
 class _WordCompleter(Completer):

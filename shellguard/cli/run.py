@@ -5,10 +5,10 @@ import shlex
 from argparse import REMAINDER, ArgumentParser, Namespace
 
 from shellguard.cli import common
-from shellguard.errors import ShellguardError
 from shellguard.policy import loading
 from shellguard.session import client
 from shellguard.session.shim import client_arguments
+from shellguard.system.errors import ShellguardError
 from shellguard.whereabouts import is_inside
 
 

@@ -10,23 +10,21 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 from typing import Any
 
-from shellguard import locations
 from shellguard.api import Checker
 from shellguard.audit.trail import timestamp
 from shellguard.cli import common
-from shellguard.display import plain
-from shellguard.errors import ShellguardError
 from shellguard.policy.loading import request_for, require_narrow_root
 from shellguard.policy.sources import Request
 from shellguard.review.applying import operations_for
 from shellguard.review.changes import Changes
 from shellguard.review.run import Run, runs_folder, stored_runs
 from shellguard.session import folders
-from shellguard.system import signals
-from shellguard.system.messages import describe, first_few
-from shellguard.system.operations import ConflictError, TransactionError
-from shellguard.system.recovery import recover
-from shellguard.system.transaction import Transaction, UnsettledError
+from shellguard.system import locations, signals
+from shellguard.system.errors import ShellguardError
+from shellguard.system.messages import describe, first_few, plain
+from shellguard.system.transactions.operations import ConflictError, TransactionError
+from shellguard.system.transactions.recovery import recover
+from shellguard.system.transactions.transaction import Transaction, UnsettledError
 
 _ACTIONS = {
     "show": "Show a run's details and which files it changed.",
@@ -64,7 +62,7 @@ def reviewed(request: Request, command: list[str], work: Callable[[Run], int]) -
     require_narrow_root(request)
     checker = Checker(request, os.environ)
     common.warn_of(recover(request.state_dir))
-    run = Run.start(runs_folder(checker.policy, request), checker.places, command, _progress())
+    run = Run.start(runs_folder(checker.policy, request), checker.path_policy, command, _progress())
     run.save(backend=checker.policy.sandbox.backend)
     common.warn_of(run.notices)
     run.notices.clear()
@@ -163,9 +161,10 @@ def runs(options: Namespace) -> int:
 
 def _protected(run: Run, changes: Changes) -> list[str]:
     project = run.status["project_root"]
-    places = Checker(request_for(os.environ, project, project=project), os.environ).places
+    path_policy = Checker(request_for(os.environ, project, project=project), os.environ).path_policy
     groups = {
-        path: places.protecting(f"{project}/{path}") or places.hiding(f"{project}/{path}") for path in changes.paths
+        path: path_policy.protecting(f"{project}/{path}") or path_policy.hiding(f"{project}/{path}")
+        for path in changes.paths
     }
     return [
         f"the patch changes a protected file: {path} ({group.id}). {group.reason}"

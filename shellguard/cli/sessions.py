@@ -3,14 +3,14 @@
 import os
 from argparse import ArgumentParser, Namespace
 
-from shellguard import locations
 from shellguard.cli import common
-from shellguard.display import plain
-from shellguard.errors import ShellguardError
 from shellguard.policy.loading import request_for
 from shellguard.policy.model import PolicyError
 from shellguard.session import folders
 from shellguard.session.shim import shim_path
+from shellguard.system import locations
+from shellguard.system.errors import ShellguardError
+from shellguard.system.messages import plain
 from shellguard.whereabouts import is_inside
 
 STATUS_VERSION = 1

@@ -3,12 +3,12 @@
 import os
 from argparse import ArgumentParser, Namespace
 
-from shellguard import locations
 from shellguard.cli import common
 from shellguard.cli.common import paint
-from shellguard.display import plain
-from shellguard.policy.layers import project_policy
+from shellguard.policy.files.layers import project_policy
 from shellguard.policy.testing import Report, Result, run_tests
+from shellguard.system import locations
+from shellguard.system.messages import plain
 
 
 def test_parser() -> ArgumentParser:

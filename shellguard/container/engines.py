@@ -12,7 +12,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from shellguard import locations
+from shellguard.system import locations
 
 
 class Engine(Struct, frozen=True):

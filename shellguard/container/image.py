@@ -12,10 +12,10 @@ from collections.abc import Mapping, Sequence
 from importlib.util import find_spec
 from typing import Any
 
-from shellguard import locations
 from shellguard.container.engines import Engine, choose
-from shellguard.errors import ShellguardError
 from shellguard.policy.model import Policy
+from shellguard.system import locations
+from shellguard.system.errors import ShellguardError
 
 DEFAULT_IMAGE = "localhost/shellguard:latest"
 DEFAULT_BASE = "debian:stable-slim"

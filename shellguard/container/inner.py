@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from shellguard.container.arguments import CACHE, HOME, OUTPUT
+from shellguard.policy.files.reader import as_written
 from shellguard.policy.model import Policy, Rule
-from shellguard.policy.reader import as_written
 
 
 def _written(rules: Iterable[Rule]) -> list[dict[str, Any]]:

@@ -10,13 +10,14 @@ import subprocess
 import tempfile
 import threading
 
-from shellguard import bootstrap, processes, wire
+from shellguard import wire
 from shellguard.audit.trail import Trail
 from shellguard.container import tunnel
 from shellguard.container.arguments import tunnel_commands
 from shellguard.container.engines import Engine
 from shellguard.network.gateway import Caller, Gateway, Rules
-from shellguard.network.relay import in_background
+from shellguard.system import bootstrap, processes
+from shellguard.system.threads import in_background
 
 _START_SECONDS = 60
 

@@ -13,20 +13,18 @@ import time
 from contextlib import suppress
 from typing import Any
 
-from shellguard import display, locations
 from shellguard.analysis.walker import start_state
 from shellguard.api import Checker
-from shellguard.audit.redaction import redact
 from shellguard.audit.trail import Trail
 from shellguard.container import image as images
 from shellguard.container.arguments import HOME, SHARED, WORKSPACE, Folders, run_arguments
 from shellguard.container.engines import choose
 from shellguard.container.inner import inner_policy
 from shellguard.container.network import Tether, connect
-from shellguard.envfile import read_env_file
-from shellguard.foreground import run_in_foreground
 from shellguard.network.gateway import Rules
+from shellguard.policy import display
 from shellguard.policy.environment import clean_environment
+from shellguard.policy.files.envfile import read_env_file
 from shellguard.policy.judge import Backstop, Judge
 from shellguard.policy.model import Policy
 from shellguard.policy.verdict import Ruling
@@ -36,6 +34,9 @@ from shellguard.sandbox.planner import project_state
 from shellguard.session import limits
 from shellguard.session.approvals import CHOICES
 from shellguard.session.asking import ask
+from shellguard.system import locations
+from shellguard.system.foreground import run_in_foreground
+from shellguard.system.redaction import redact
 
 # The host's paths mean nothing in an image.
 _PORTABLE = ("TERM", "LANG", "TZ", "NO_COLOR", "FORCE_COLOR", "COLORTERM", "CI")
@@ -103,7 +104,7 @@ class Container:
 
     def refusal(self) -> int:
         """Judge the command before anything is copied. Returns the status of its refusal, or 0."""
-        verdict = Judge(self._checker.places, Backstop.SANDBOX).text(
+        verdict = Judge(self._checker.path_policy, Backstop.SANDBOX).text(
             self._text, start_state({"HOME": HOME, "TMPDIR": "/tmp", **self._variables}, os.getcwd())
         )
         subject, ruling, _ = display.deciding(verdict, self._text)
@@ -215,7 +216,7 @@ class Container:
         }
         network = self._policy.network
         if network.mode == "filtered" or (network.mode == "off" and (network.expose_ports or network.forward_ports)):
-            rules = Rules(self._checker.places, os.environ)
+            rules = Rules(self._checker.path_policy, os.environ)
             variables |= connect(self._engine, self._name, self._tether, rules, self._trail, self)
         lines = [
             f'export {shlex.quote(name)}="$SHELLGUARD_VALUE_{n}"; unset SHELLGUARD_VALUE_{n}'

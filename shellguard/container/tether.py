@@ -13,7 +13,7 @@ from shellguard import wire
 
 
 def _serve(connection: _socket.socket, pid: str) -> None:
-    from shellguard.sandbox.entering import enter
+    from shellguard.sandbox.bwrap.entering import enter
 
     has_entered = True
     try:

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from functools import cached_property
 
-from shellguard import processes
 from shellguard.analysis.grammar import grammar_of, read
 from shellguard.analysis.report import Invocation
+from shellguard.system import processes
 
 
 class Callers:
@@ -33,10 +33,10 @@ class Callers:
     @staticmethod
     def _names(argv: list[str]) -> list[str]:
         """A program's name and, for an interpreter, its script's."""
-        reading = read(argv)
-        launch = reading.grammar.launch if reading.grammar else None
-        scripts = reading.values("-m") or ([] if reading.has("-c -e") else reading.operands[:1])
-        names = [reading.program, *(scripts if launch and launch.kind in ("shell", "interpreter") else ())]
+        parsed = read(argv)
+        launch = parsed.grammar.launch if parsed.grammar else None
+        scripts = parsed.values("-m") or ([] if parsed.has("-c -e") else parsed.operands[:1])
+        names = [parsed.program, *(scripts if launch and launch.kind in ("shell", "interpreter") else ())]
         return [
             "git" if name.startswith("git-") else name
             for name in (os.path.basename(n).removesuffix(".js") for n in names)
@@ -48,8 +48,8 @@ class Callers:
 
     def has_assigned(self, name: str, value: str) -> bool:
         """Whether the direct caller is a shell or `env`, and was not itself started with this variable."""
-        reading = read(self.chain[0] if self.chain else [])
-        launch = reading.grammar.launch if reading.grammar else None
+        parsed = read(self.chain[0] if self.chain else [])
+        launch = parsed.grammar.launch if parsed.grammar else None
         return (
             bool(launch and (launch.kind == "shell" or launch.assignments)) and f"{name}={value}" not in self.inherited
         )

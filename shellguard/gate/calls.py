@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from shellguard.sandbox import linux
+from shellguard.system import linux
 
 Action = Literal["open", "write", "mkdir", "delete", "chmod", "attributes", "symlink", "link", "rename"]
 

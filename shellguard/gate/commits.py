@@ -10,8 +10,8 @@ import re
 
 from shellguard.gate.events import Watched
 from shellguard.gate.masks import Masks, git_command
-from shellguard.policy.git_index import read_entries, scratch_repository
-from shellguard.policy.repositories import Repository
+from shellguard.policy.git.index import read_entries, scratch_repository
+from shellguard.policy.git.repositories import Repository
 from shellguard.policy.sources import read_file
 from shellguard.policy.verdict import Ruling
 
@@ -32,8 +32,8 @@ def weigh_commit(watched: Watched, masks: Masks, pid: int, path: str) -> Ruling 
     wrong = _wrongly_recorded(masks, repository, commit.decode()) if re.fullmatch(rb"[0-9a-f]{40,64}", commit) else []
     if not wrong:
         return None
-    places = watched.judge.places
-    group = next(iter(places.hidden.groups(wrong[0])), None)
+    path_policy = watched.judge.path_policy
+    group = next(iter(path_policy.hidden.groups(wrong[0])), None)
     reason = f"{wrong[0]} is hidden, so it would be recorded as empty or deleted. Nothing was committed."
     instead = "Stage with `git add`, then run `git commit` with neither -a nor a path."
     return Ruling("deny", group.id if group else None, group.origin if group else "", reason, instead)

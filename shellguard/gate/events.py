@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
+from shellguard.policy.git.repositories import Unstaged
 from shellguard.policy.judge import Judge
-from shellguard.policy.repositories import Unstaged
 from shellguard.policy.verdict import Ruling
 
 CONTINUE = -1  # let the kernel carry the call out; any other answer is the errno that it ends with, 0 for success

@@ -8,10 +8,9 @@ from typing import Any
 
 from msgspec import Struct
 
-from shellguard import cache
 from shellguard.gate import calls
 from shellguard.gate.calls import FILE_CALLS
-from shellguard.sandbox import linux
+from shellguard.system import cache, linux
 from shellguard.whereabouts import INSIDE_ERRNO, INSIDE_PROBE
 
 WRITE_FLAGS = (os.O_WRONLY, os.O_RDWR, os.O_CREAT, os.O_TRUNC)

@@ -11,9 +11,9 @@ import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from shellguard import locations
 from shellguard.policy.model import PathGroup
 from shellguard.policy.verdict import Ruling
+from shellguard.system import locations
 
 _MAX_SIZE = 1024 * 1024
 _HARMLESS = r"""(?x)user\.(?:name|email|useconfigonly) | (?:author|committer)\.(?:name|email) | init\.defaultbranch

@@ -13,11 +13,10 @@ import re
 from functools import partial
 from typing import IO
 
-from shellguard import cache
 from shellguard.gate.events import CONTINUE, Answer, Watched
 from shellguard.gate.gitconfig import open_folder, open_ordinary
 from shellguard.gate.masks import EMPTY_BLOBS, Masks, git_command, unnamed_file
-from shellguard.policy.git_index import (
+from shellguard.policy.git.index import (
     MAX_INDEX,
     Entries,
     ScratchRepository,
@@ -25,7 +24,8 @@ from shellguard.policy.git_index import (
     scratch_repository,
     shared_indexes,
 )
-from shellguard.policy.repositories import Repository
+from shellguard.policy.git.repositories import Repository
+from shellguard.system import cache
 
 _SIGNATURE = b"DIRC"
 # An entry's blob is followed by its flags and its name.
@@ -97,7 +97,7 @@ class Indexes:
         skipped = [] if command in _NAME_FILES else list(hidden)
         if command == "rm":  # `git add` could not put back what lies in a hidden folder
             skipped = [
-                name for name, path in hidden.items() if self._watched.judge.places.hiding(os.path.dirname(path))
+                name for name, path in hidden.items() if self._watched.judge.path_policy.hiding(os.path.dirname(path))
             ]
         with scratch_repository(repository.git_dir, repository.read_index()) as scratch:
             scratch.mark("--skip-worktree", skipped)
@@ -118,7 +118,7 @@ class Indexes:
         if name != "index" and command is None:
             return
         repository = next((each for each in self._marked if each.index == path), None) or self._masks.repository(pid)
-        lock = getattr(self._watched.judge.places.files, "root", "") + path + ".lock"
+        lock = getattr(self._watched.judge.path_policy.files, "root", "") + path + ".lock"
         is_anothers = name == "index" and path != repository.index and os.path.exists(parent + "/HEAD")
         pathspecs = self._masks.pathspecs(repository)
         if is_anothers or not pathspecs or not os.path.isdir(repository.git_dir) or not _is_index(lock):

@@ -12,8 +12,6 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from shellguard import processes
-from shellguard.errors import ShellguardError
 from shellguard.gate.calls import FILE_CALLS
 from shellguard.gate.changes import Changes
 from shellguard.gate.events import CONTINUE, Answer, Substitute, Watched
@@ -21,7 +19,8 @@ from shellguard.gate.memory import Memory
 from shellguard.gate.pace import Pace
 from shellguard.gate.programs import Programs
 from shellguard.policy.verdict import Ruling
-from shellguard.sandbox import linux
+from shellguard.system import linux, processes
+from shellguard.system.errors import ShellguardError
 
 _NOTIFICATION = struct.Struct(linux.SECCOMP_NOTIF)
 FLUSH_SECONDS = 0.1  # the longest that a record waits to be written

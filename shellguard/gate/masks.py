@@ -8,14 +8,13 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import IO
 
-from shellguard import processes
 from shellguard.analysis.grammar import read
 from shellguard.gate.events import Answer, Substitute, Watched
 from shellguard.gate.memory import folder_of
-from shellguard.policy.git_index import blob_ids, scratch_folder
-from shellguard.policy.places import ancestors
-from shellguard.policy.repositories import Repository, pathspecs
-from shellguard.sandbox import linux
+from shellguard.policy.git.index import blob_ids, scratch_folder
+from shellguard.policy.git.repositories import Repository, pathspecs
+from shellguard.system import linux, processes
+from shellguard.system.paths import ancestors
 
 EMPTY_BLOBS = blob_ids(0, [])
 _CHUNK = 1 << 20
@@ -23,8 +22,8 @@ _CHUNK = 1 << 20
 
 def git_command(pid: int) -> str | None:
     """Its subcommand, if the process is git."""
-    reading = read(processes.arguments(pid))
-    return "".join(reading.subcommands[:1]) if reading.program == "git" else None
+    parsed = read(processes.arguments(pid))
+    return "".join(parsed.subcommands[:1]) if parsed.program == "git" else None
 
 
 def unnamed_file(fill: Callable[[IO[bytes]], object], flags: int) -> Substitute:
@@ -43,10 +42,10 @@ class Masks:
 
     def repository(self, pid: int) -> Repository:
         """Git works from the top of its work tree."""
-        return Repository.around(folder_of(pid, linux.AT_FDCWD), self._watched.judge.places.project)
+        return Repository.around(folder_of(pid, linux.AT_FDCWD), self._watched.judge.path_policy.project)
 
     def pathspecs(self, repository: Repository) -> tuple[str, ...]:
-        return pathspecs(self._watched.judge.places.hidden, repository.root)
+        return pathspecs(self._watched.judge.path_policy.hidden, repository.root)
 
     def hidden(self, repository: Repository, names: Iterable[str]) -> dict[str, str]:
         """The paths, by name, of those that exist and that the command cannot read."""
@@ -56,7 +55,7 @@ class Masks:
     def _is_hidden(self, path: str) -> bool:
         # A .env file keeps its mount to the end of the command in which git comes to track it.
         is_mounted = self._watched.has_mounts and not self._watched.hidden_paths.isdisjoint(ancestors(path))
-        return is_mounted or bool(self._watched.judge.places.hiding(path))
+        return is_mounted or bool(self._watched.judge.path_policy.hiding(path))
 
     def zeros_for(self, path: str, flags: int) -> Answer:
         """With no mount, git has seen the real size. It gives up unless it gets that many bytes."""

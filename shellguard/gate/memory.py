@@ -4,7 +4,7 @@ import ctypes
 import errno
 import os
 
-from shellguard.sandbox import linux
+from shellguard.system import linux
 
 _PAGE = 4096
 _CWD = linux.AT_FDCWD & 0xFFFFFFFF

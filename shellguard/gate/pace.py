@@ -11,8 +11,7 @@ import sys
 import time
 from contextlib import suppress
 
-from shellguard import processes
-from shellguard.sandbox import linux
+from shellguard.system import linux, processes
 
 _WARM_UP = 50  # calls, which most commands never reach
 _AWAKE_SECONDS = 0.003

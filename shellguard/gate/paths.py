@@ -8,9 +8,10 @@ import re
 
 from msgspec import Struct
 
-from shellguard.analysis.files import Files, RealFiles, is_within
+from shellguard.analysis.files import Files, RealFiles
 from shellguard.gate.memory import Memory, link_to
-from shellguard.policy.places import Places
+from shellguard.policy.rules.paths import PathPolicy
+from shellguard.system.paths import is_within
 
 NOT_FILES = ("/dev/", "/proc/", "/sys/")
 _PROCESS_LINK = re.compile(r"/proc/(?:(\d+)|self|thread-self)(?:/task/\d+)?/(cwd|root|fd/\d+)")
@@ -48,55 +49,61 @@ class _Folder(Struct, frozen=True):
 class Paths:
     """Most calls touch a name that no pattern holds in a folder that was seen before, and need no more thought."""
 
-    def __init__(self, places: Places, memory: Memory, *, has_mounts: bool) -> None:
-        self.places = places
+    def __init__(self, path_policy: PathPolicy, memory: Memory, *, has_mounts: bool) -> None:
+        self.path_policy = path_policy
         self._memory = memory
         self._has_mounts = has_mounts
-        self._root = getattr(places.files, "root", "")
+        self._root = getattr(path_policy.files, "root", "")
         self._folders: dict[str, _Folder] = {}
-        self._is_notable = places.notable_names
+        self._is_notable = path_policy.notable_names
 
     def forget_folders(self) -> None:
         self._folders.clear()
 
-    def _folder(self, pid: int, spelt: str) -> _Folder:
-        places, files = self.places, ProcessFiles(self.places.files, pid)
+    def _folder(self, pid: int, raw_path: str) -> _Folder:
+        path_policy, files = self.path_policy, ProcessFiles(self.path_policy.files, pid)
         if len(self._folders) > _MAX_FOLDERS:
             self._folders.clear()
-        path = files.resolve(spelt)
-        is_plain = places.is_writable(path) and not places.protected.groups(path) and not places.hidden.groups(path)
+        path = files.resolve(raw_path)
+        is_plain = (
+            path_policy.is_writable(path)
+            and not path_policy.protected.groups(path)
+            and not path_policy.hidden.groups(path)
+        )
         folder = _Folder(path.rstrip("/") + "/", is_plain and self._is_file(path + "/"))
         if not files.has_passed_proc:
-            self._folders[spelt] = folder
+            self._folders[raw_path] = folder
         return folder
 
     def _is_file(self, path: str) -> bool:
-        return not path.startswith(NOT_FILES) or is_within(path, self.places.project)
+        return not path.startswith(NOT_FILES) or is_within(path, self.path_policy.project)
 
-    def locate(self, pid: int, spelt: str, descriptor: int, follows: bool) -> tuple[str, bool]:
+    def locate(self, pid: int, raw_path: str, descriptor: int, follows: bool) -> tuple[str, bool]:
         """A call's path, empty if it is no file, and whether it is sure to be of no interest to the policy.
 
         `follows` is whether the call goes through a link that the path ends in. No name means the descriptor's file.
         """
-        if not spelt.startswith("/"):
+        if not raw_path.startswith("/"):
             try:
                 base = self._memory.folder(pid, descriptor)
             except OSError as error:
                 # A folder can lie deeper than a path can say. A plain name in it leads to nothing that is guarded.
-                is_harmless = "/" not in spelt and not self._is_notable(spelt) and (self._has_mounts or not follows)
+                is_harmless = (
+                    "/" not in raw_path and not self._is_notable(raw_path) and (self._has_mounts or not follows)
+                )
                 if error.errno == errno.ENAMETOOLONG and is_harmless:
                     return "", True
                 raise
-            if not spelt and base.endswith(" (deleted)") and not os.stat(link_to(pid, descriptor)).st_nlink:
+            if not raw_path and base.endswith(" (deleted)") and not os.stat(link_to(pid, descriptor)).st_nlink:
                 return "", True
-            spelt, follows = (f"{base}/{spelt}", follows) if spelt else (base, False)
-        if spelt in ("/dev/null", "/dev/tty") or not spelt.startswith("/"):
+            raw_path, follows = (f"{base}/{raw_path}", follows) if raw_path else (base, False)
+        if raw_path in ("/dev/null", "/dev/tty") or not raw_path.startswith("/"):
             return "", True
-        parent, _, name = spelt.rstrip("/").rpartition("/")
+        parent, _, name = raw_path.rstrip("/").rpartition("/")
         folder = self._folders.get(parent) or self._folder(pid, parent)
         path = folder.path + name
         if name in ("", ".", "..") or (follows and self._leads_elsewhere(path)):
-            path = ProcessFiles(self.places.files, pid).resolve(path)
+            path = ProcessFiles(self.path_policy.files, pid).resolve(path)
         elif folder.is_plain and not self._is_notable(name):
             return path, True
         return (path, False) if self._is_file(path) else ("", True)

@@ -6,16 +6,16 @@ import errno
 import os
 import stat
 
-from shellguard.analysis.files import normalize
 from shellguard.analysis.report import absolute
 from shellguard.gate.callers import Callers
 from shellguard.gate.events import CONTINUE, Answer, Watched
 from shellguard.gate.memory import Memory, folder_of
 from shellguard.gate.starts import MULTI_CALL, Start, ruling_on
-from shellguard.policy.conditions import INJECTORS, VARIABLES
 from shellguard.policy.judge import Judge, spell
+from shellguard.policy.rules.conditions import INJECTORS, VARIABLES
 from shellguard.policy.verdict import ALLOWED
-from shellguard.sandbox import linux
+from shellguard.system import linux
+from shellguard.system.paths import normalize
 
 _ASSIGNMENTS = tuple(f"{name}=".encode() for name in VARIABLES)
 
@@ -55,7 +55,7 @@ class Programs:
         callers = Callers(pid, self._stop_at)
         judge = self._watched.judge
         is_plain = self._is_of_no_interest(paths)
-        if is_plain and path == paths[0] and not any(map(judge.places.agent_can_write, paths)):
+        if is_plain and path == paths[0] and not any(map(judge.path_policy.agent_can_write, paths)):
             self._plain[path] = judge
         start = Start(paths, words, cwd, environment, callers, self._watched.was_foreseen)
         ruling = ALLOWED if is_plain and not preloads else ruling_on(start, judge)
@@ -81,7 +81,7 @@ class Programs:
 
     def _spellings(self, path: str) -> list[str]:
         """`path` and each link's target on the way to the file. Empty if there is no such file."""
-        files = self._watched.judge.places.files
+        files = self._watched.judge.path_policy.files
         root = getattr(files, "root", "")
         paths = [
             normalize(path)

@@ -7,51 +7,51 @@ from __future__ import annotations
 
 import os
 
-from shellguard.analysis.grammar import Reading
+from shellguard.analysis.grammar import ParsedArgs
 from shellguard.analysis.report import Invocation
-from shellguard.policy.git_index import head_of, scratch_repository
-from shellguard.policy.places import Places
-from shellguard.policy.repositories import Repository, holds, pathspecs
+from shellguard.policy.git.index import head_of, scratch_repository
+from shellguard.policy.git.repositories import Repository, holds, pathspecs
+from shellguard.policy.rules.paths import PathPolicy
 from shellguard.policy.verdict import Ruling
 
 
-def _reverts_to_index(reading: Reading) -> bool:
+def _reverts_to_index(parsed: ParsedArgs) -> bool:
     """As pre-commit does."""
-    return reading.subcommands == ["checkout"] and reading.operands == ["."]
+    return parsed.subcommands == ["checkout"] and parsed.operands == ["."]
 
 
 def _reverts_to_head(invocation: Invocation) -> bool:
     """As a stash does, an autostash, and a merge that has failed."""
-    reading = invocation.reading
-    match [*reading.subcommands, *reading.operands]:
+    parsed = invocation.parsed
+    match [*parsed.subcommands, *parsed.operands]:
         case ["stash", "push", _, *_] if "save" not in invocation.argv:  # whose operands are a message, not paths
             return False
         case ["stash"] | ["stash", "push", *_]:
-            return not reading.has("-p --patch -S --staged --pathspec-from-file")
+            return not parsed.has("-p --patch -S --staged --pathspec-from-file")
         case ["stash", "create", "autostash"]:
             return True
         case ["reset", *_]:
-            return reading.has("--hard")
+            return parsed.has("--hard")
         case ["read-tree", *_]:
-            return reading.has("--reset") and reading.has("-u")
+            return parsed.has("--reset") and parsed.has("-u")
     return False
 
 
-def would_stop_half_way(invocation: Invocation, places: Places) -> list[Ruling]:
-    reading = invocation.reading
-    if reading.program != "git" or reading.is_harmless:
+def would_stop_half_way(invocation: Invocation, path_policy: PathPolicy) -> list[Ruling]:
+    parsed = invocation.parsed
+    if parsed.program != "git" or parsed.is_harmless:
         return []
-    to_index, to_head = _reverts_to_index(reading), _reverts_to_head(invocation)
+    to_index, to_head = _reverts_to_index(parsed), _reverts_to_head(invocation)
     if not (to_index or to_head):
         return []
-    work_tree = reading.values("--work-tree") or [invocation.environment().get("GIT_WORK_TREE", "")]
-    folder = os.path.realpath(os.path.join(invocation.cwds[0], *reading.directories, *work_tree))
-    repository = Repository.around(folder, places.project)
-    if repository.root != places.project or (to_index and folder != places.project):
+    work_tree = parsed.values("--work-tree") or [invocation.environment().get("GIT_WORK_TREE", "")]
+    folder = os.path.realpath(os.path.join(invocation.cwds[0], *parsed.directories, *work_tree))
+    repository = Repository.around(folder, path_policy.project)
+    if repository.root != path_policy.project or (to_index and folder != path_policy.project):
         return []
-    for name, kind in _uncommitted(repository, places, with_staged=to_head).items():
+    for name, kind in _uncommitted(repository, path_policy, with_staged=to_head).items():
         path = os.path.join(repository.root, name)
-        if group := places.protecting(path) or (places.hiding(path) if kind == "staged" else None):
+        if group := path_policy.protecting(path) or (path_policy.hiding(path) if kind == "staged" else None):
             reason = f"{path} has {kind} changes and is read-only, so git would revert only the other files."
             instead = (
                 "Name the other files, as in `git stash push -- FILE...`, or ask the user to commit or stash that one."
@@ -62,12 +62,12 @@ def would_stop_half_way(invocation: Invocation, places: Places) -> list[Ruling]:
     return []
 
 
-def _uncommitted(repository: Repository, places: Places, *, with_staged: bool) -> dict[str, str]:
+def _uncommitted(repository: Repository, path_policy: PathPolicy, *, with_staged: bool) -> dict[str, str]:
     """The files that may be guarded and have changes, each with "staged" or "unstaged"."""
-    entries = repository.entries(places.protected) | repository.entries(places.hidden)
+    entries = repository.entries(path_policy.protected) | repository.entries(path_policy.hidden)
     if not entries:
         return {}
-    guarded = (*pathspecs(places.protected, repository.root), *pathspecs(places.hidden, repository.root))
+    guarded = (*pathspecs(path_policy.protected, repository.root), *pathspecs(path_policy.hidden, repository.root))
     head = head_of(repository.root) if with_staged else None
     with scratch_repository(repository.git_dir, repository.read_index()) as scratch:
         touched = scratch.touched_in(repository.root, guarded)

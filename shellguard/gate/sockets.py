@@ -5,9 +5,8 @@ import os
 import re
 import socket
 
-from shellguard import processes
 from shellguard.gate.events import Substitute
-from shellguard.sandbox import linux
+from shellguard.system import linux, processes
 
 
 class Borrowed:

@@ -9,7 +9,6 @@ from collections.abc import Callable
 from msgspec import Struct
 
 from shellguard.analysis.accesses import file_accesses
-from shellguard.analysis.files import normalize
 from shellguard.analysis.grammar import read
 from shellguard.analysis.launchers import children_of, quote
 from shellguard.analysis.report import Access, Invocation, absolute
@@ -17,10 +16,11 @@ from shellguard.analysis.values import children
 from shellguard.analysis.walker import start_state
 from shellguard.gate.callers import Callers
 from shellguard.gate.reverting import would_stop_half_way
-from shellguard.policy.conditions import INJECTORS
 from shellguard.policy.judge import Judge, strictest
-from shellguard.policy.places import Places
+from shellguard.policy.rules.conditions import INJECTORS
+from shellguard.policy.rules.paths import PathPolicy
 from shellguard.policy.verdict import Ruling
+from shellguard.system.paths import normalize
 
 # One file that is many programs, and acts on the name that it is called by.
 MULTI_CALL = {
@@ -59,33 +59,33 @@ def ruling_on(start: Start, judge: Judge) -> Ruling:
         others = [applet] if applet not in ("", os.path.basename(called)) else []
     rulings = []
     for program in (called, *others):
-        invocation = _invocation([program, *words[1:]], start, judge.places)
-        reading = invocation.reading
+        invocation = _invocation([program, *words[1:]], start, judge.path_policy)
+        parsed = invocation.parsed
         if is_listing:
-            launch = reading.grammar.launch if reading.grammar else None
+            launch = parsed.grammar.launch if parsed.grammar else None
             invocation.is_pure_launcher = bool(launch and launch.pure and children_of(invocation))
             invocation.launcher = callers.launcher()
-            if reading.program in _ALSO_BUILTINS and not judge.places.agent_can_write(program):
+            if parsed.program in _ALSO_BUILTINS and not judge.path_policy.agent_can_write(program):
                 invocation.kind = "builtin"
-        needs_no_entry = program != called or (is_listing and callers.name_as_helper(reading.program))
+        needs_no_entry = program != called or (is_listing and callers.name_as_helper(parsed.program))
         rulings.append(judge.invocation(invocation, callers, is_helper=needs_no_entry)[0])
-        for child in children_of(invocation) if reading.program == "python" else ():
+        for child in children_of(invocation) if parsed.program == "python" else ():
             rulings.append(
-                judge.invocation(_invocation([*child.argv], start, judge.places), callers, is_helper=True)[0]
+                judge.invocation(_invocation([*child.argv], start, judge.path_policy), callers, is_helper=True)[0]
             )
-        rulings += would_stop_half_way(invocation, judge.places)
-        if reading.program == "ssh":
+        rulings += would_stop_half_way(invocation, judge.path_policy)
+        if parsed.program == "ssh":
             verdict = judge.text(" ".join(map(quote, invocation.argv)), start_state({}, start.cwd))
             rulings += [command.ruling for command in verdict.commands if command.via or command.verdict == "deny"]
     return strictest(rulings)
 
 
-def _injections(start: Start, places: Places) -> dict[str, str]:
+def _injections(start: Start, path_policy: PathPolicy) -> dict[str, str]:
     """The agent's own preloads. fakeroot, profilers and the user's profile preload libraries too, and must go on."""
 
     def is_agents(libraries: str) -> bool:
         paths = [absolute(name, start.cwd) for name in re.split("[: ]", libraries) if "/" in name]
-        return any(map(places.agent_can_write, paths))
+        return any(map(path_policy.agent_can_write, paths))
 
     given = {name: start.environment[name] for name in INJECTORS if name in start.environment}
     return {
@@ -93,16 +93,18 @@ def _injections(start: Start, places: Places) -> dict[str, str]:
     }
 
 
-def _invocation(argv: list[str], start: Start, places: Places) -> Invocation:
-    reading = read(argv)
+def _invocation(argv: list[str], start: Start, path_policy: PathPolicy) -> Invocation:
+    parsed = read(argv)
     # Hidden files are empty here, and protected ones are watched call by call.
-    accesses = [access for access in file_accesses(argv, reading) if access.action != "read"]
-    if reading.program == "rm" and reading.has("-r") and len(accesses) > 1 and not start.was_foreseen(argv):
+    accesses = [access for access in file_accesses(argv, parsed) if access.action != "read"]
+    if parsed.program == "rm" and parsed.has("-r") and len(accesses) > 1 and not start.was_foreseen(argv):
         named = {normalize(absolute(access.path, start.cwd)) for access in accesses}
-        entries = {f"{places.project}/{entry}" for entry in os.listdir(places.project) if not entry.startswith(".")}
+        entries = {
+            f"{path_policy.project}/{entry}" for entry in os.listdir(path_policy.project) if not entry.startswith(".")
+        }
         if len(entries) > 1 and named >= entries:
-            accesses.append(Access("delete", children(places.project), recursive=True))
-    exports = _injections(start, places)
+            accesses.append(Access("delete", children(path_policy.project), recursive=True))
+    exports = _injections(start, path_policy)
     return Invocation(
-        tuple(argv), reading, (start.cwd,), exports=exports, environment=start.environment.copy, accesses=accesses
+        tuple(argv), parsed, (start.cwd,), exports=exports, environment=start.environment.copy, accesses=accesses
     )

@@ -9,7 +9,7 @@ import struct
 from collections.abc import Callable
 from ipaddress import IPv4Address
 
-from shellguard.sandbox import linux
+from shellguard.system import linux
 
 OWN_ADDRESS = IPv4Address("198.18.0.1")  # of the range that RFC 2544 keeps off the internet
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from msgspec import Struct
 
-from shellguard.policy.hosts import Host
+from shellguard.policy.rules.hosts import Host
 
 
 class RefusedError(OSError):

@@ -11,17 +11,19 @@ from functools import cache
 from ipaddress import IPv4Address
 from typing import Protocol
 
-from shellguard import display
 from shellguard.audit.trail import Trail
 from shellguard.network import capture, upstream
 from shellguard.network.exits import Exit, RefusedError
 from shellguard.network.names import StandIns, serve_names
 from shellguard.network.ports import Bridge, NewSocket, listening_ports, socket_table
 from shellguard.network.registries import Registries
-from shellguard.network.relay import in_background, relay, reset, serve
-from shellguard.policy.hosts import Host, HostJudge, is_loopback, parse_host_rule, spell_host
-from shellguard.policy.places import Places
+from shellguard.network.relay import relay, reset, serve
+from shellguard.policy import display
+from shellguard.policy.rules.hosts import Host, HostJudge, is_loopback, parse_host_rule, spell_host
+from shellguard.policy.rules.paths import PathPolicy
 from shellguard.policy.verdict import Ruling
+from shellguard.system.messages import plain
+from shellguard.system.threads import in_background
 
 _POLL_SECONDS = 0.1
 
@@ -45,10 +47,10 @@ CallerOf = Callable[[Callable[[], str]], Caller]  # takes a way to find the inod
 class Rules:
     """One policy's view of the network."""
 
-    def __init__(self, places: Places, environ: Mapping[str, str]) -> None:
-        self.settings = settings = places.policy.network
-        registries = Registries(places, environ)
-        self.judge = HostJudge(places.policy, registries)
+    def __init__(self, path_policy: PathPolicy, environ: Mapping[str, str]) -> None:
+        self.settings = settings = path_policy.policy.network
+        registries = Registries(path_policy, environ)
+        self.judge = HostJudge(path_policy.policy, registries)
         self.upstream = upstream.Upstream(settings, environ)
         self.local_ports = set(settings.forward_ports)
         for text in [*settings.allow, *(registries.configured if settings.registries == "configured" else ())]:
@@ -226,7 +228,7 @@ class Gateway:
         except OSError as error:
             self._record("connect", command, **fields, error=str(error))
             if "upstream proxy" in str(error):
-                caller().note(f"shellguard: cannot reach {spell_host(host, port)}: {display.plain(str(error))}\n")
+                caller().note(f"shellguard: cannot reach {spell_host(host, port)}: {plain(str(error))}\n")
             raise OSError(f"cannot reach {spell_host(host, port)}: {error.strerror or error}") from None
         self._record("connect", command, **fields)
         return way_out

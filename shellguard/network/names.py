@@ -7,8 +7,8 @@ from contextlib import suppress
 from ipaddress import IPv4Address
 
 from shellguard.network.capture import OWN_ADDRESS
-from shellguard.network.relay import in_background
-from shellguard.policy.hosts import Host, normalize_host
+from shellguard.policy.rules.hosts import Host, normalize_host
+from shellguard.system.threads import in_background
 
 _CAPACITY = 2**17 - 3  # the rest of 198.18.0.0/15
 

@@ -14,7 +14,7 @@ import h11
 
 from shellguard.network.exits import Exit, Opener, RefusedError
 from shellguard.network.relay import CHUNK, read_exactly, relay
-from shellguard.policy.hosts import Host, normalize_host, split_host_port
+from shellguard.policy.rules.hosts import Host, normalize_host, split_host_port
 
 IDLE_SECONDS = 120
 _NOT_FORWARDED = (b"host", b"proxy-authorization", b"proxy-connection", b"expect")
@@ -50,8 +50,8 @@ def _socks(client: socket.socket, open_exit: Opener, secret: str) -> None:
         return
     _, command, _, kind = read_exactly(client, 4)
     try:
-        spelt = counted().decode() if kind == 3 else str(ip_address(read_exactly(client, {1: 4, 4: 16}[kind])))
-        host, port = normalize_host(spelt), int.from_bytes(read_exactly(client, 2), "big")
+        raw_host = counted().decode() if kind == 3 else str(ip_address(read_exactly(client, {1: 4, 4: 16}[kind])))
+        host, port = normalize_host(raw_host), int.from_bytes(read_exactly(client, 2), "big")
     except (ValueError, KeyError):
         command = 0
     if command != 1:

@@ -9,9 +9,9 @@ from contextlib import suppress
 from functools import cached_property
 from urllib.parse import urlsplit
 
-from shellguard import locations
-from shellguard.policy.hosts import normalize_host, spell_host
-from shellguard.policy.places import Places
+from shellguard.policy.rules.hosts import normalize_host, spell_host
+from shellguard.policy.rules.paths import PathPolicy
+from shellguard.system import locations
 
 _VARIABLES = (
     "PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "UV_INDEX_URL", "UV_EXTRA_INDEX_URL", "UV_DEFAULT_INDEX", "UV_INDEX",
@@ -33,9 +33,9 @@ _QUESTIONS = (("python3", "-I", "-c", _ASK_PIP), ("npm", "config", "get", "regis
 
 def _hosts(text: str) -> list[str]:
     hosts = []
-    for spelt in re.findall(r"""https?://[^\s"',|]+""", text):
+    for raw_url in re.findall(r"""https?://[^\s"',|]+""", text):
         with suppress(ValueError):
-            url = urlsplit(spelt)
+            url = urlsplit(raw_url)
             hosts.append(
                 spell_host(normalize_host(url.hostname or ""), url.port or (80 if url.scheme == "http" else 443))
             )
@@ -43,14 +43,14 @@ def _hosts(text: str) -> list[str]:
 
 
 class Registries:
-    def __init__(self, places: Places, environ: Mapping[str, str]) -> None:
-        self._places = places
+    def __init__(self, path_policy: PathPolicy, environ: Mapping[str, str]) -> None:
+        self._path_policy = path_policy
         self._environ = environ
 
     @cached_property
     def configured(self) -> list[str]:
         """From variables and configuration files, as HOST:PORT."""
-        home, config = self._places.home, locations.xdg(self._environ, "XDG_CONFIG_HOME", ".config")
+        home, config = self._path_policy.home, locations.xdg(self._environ, "XDG_CONFIG_HOME", ".config")
         paths = [
             "/etc/pip.conf", "/etc/xdg/pip/pip.conf", f"{home}/.pip/pip.conf", f"{config}/pip/pip.conf",
             f"{home}/Library/Application Support/pip/pip.conf", "/etc/uv/uv.toml", f"{config}/uv/uv.toml", "/etc/npmrc",
@@ -65,9 +65,9 @@ class Registries:
         return _hosts(" ".join(texts))
 
     def _is_agents(self, path: str) -> bool:
-        places = self._places
-        is_private_tmp = places.policy.sandbox.tmp == "session" and places.is_scratch(os.path.realpath(path))
-        return places.agent_can_write(path) and not is_private_tmp
+        path_policy = self._path_policy
+        is_private_tmp = path_policy.policy.sandbox.tmp == "session" and path_policy.is_scratch(os.path.realpath(path))
+        return path_policy.agent_can_write(path) and not is_private_tmp
 
     @cached_property
     def _defaults(self) -> list[str]:
@@ -77,7 +77,7 @@ class Registries:
         folders = [folder for folder in self._environ.get("PATH", "").split(":") if not self._is_agents(folder + "/x")]
         environment = {
             "PATH": ":".join(folder for folder in folders if folder.startswith("/")),
-            "HOME": self._places.home,
+            "HOME": self._path_policy.home,
         }
         environment |= {
             "GOTOOLCHAIN": "local",
@@ -85,11 +85,11 @@ class Registries:
             "npm_config_logs_max": "0",
             "npm_config_update_notifier": "false",
         }
-        if self._is_agents(self._places.home + "/.npmrc"):
+        if self._is_agents(self._path_policy.home + "/.npmrc"):
             environment["HOME"] = "/"
         answers = []
         for name, *arguments in _QUESTIONS:
-            if program := locations.find_program(name, outside=self._places.project, environ=environment):
+            if program := locations.find_program(name, outside=self._path_policy.project, environ=environment):
                 with suppress(OSError, subprocess.TimeoutExpired):
                     command = [program, *arguments]
                     answers.append(

@@ -7,12 +7,10 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
+from shellguard.system.threads import in_background
+
 CHUNK = 64 * 1024
 _MAX_CONNECTIONS = threading.BoundedSemaphore(4096)
-
-
-def in_background(work: Callable[..., object], *arguments: object) -> None:
-    threading.Thread(target=work, args=arguments, daemon=True).start()
 
 
 def serve(listener: socket.socket, handle: Callable[[socket.socket], None]) -> None:

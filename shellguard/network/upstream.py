@@ -11,8 +11,8 @@ from ipaddress import ip_address
 from urllib.parse import SplitResult, unquote, urlsplit
 
 from shellguard.network.relay import read_exactly
-from shellguard.policy.hosts import Address, Host, is_loopback, parse_host_rule, spell_host, split_host_port
 from shellguard.policy.model import Network
+from shellguard.policy.rules.hosts import Address, Host, is_loopback, parse_host_rule, spell_host, split_host_port
 
 CONNECT_SECONDS = 20
 

@@ -12,12 +12,12 @@ from shellguard.analysis.report import Access, Invocation, absolute
 from shellguard.analysis.state import State
 from shellguard.analysis.values import UNKNOWN, Glob, escape_glob, is_known, sketch
 from shellguard.analysis.walker import analyze
-from shellguard.policy.budget import Budget, TooSlowError
-from shellguard.policy.deletes import locate
-from shellguard.policy.matching import glob_matches
 from shellguard.policy.model import STRICTNESS, Decision, Rule
-from shellguard.policy.places import Places
-from shellguard.policy.rulebook import Entry, Rulebook
+from shellguard.policy.rules.budget import Budget, TooSlowError
+from shellguard.policy.rules.deletes import locate
+from shellguard.policy.rules.matching import glob_matches
+from shellguard.policy.rules.paths import PathPolicy
+from shellguard.policy.rules.rulebook import Entry, Rulebook
 from shellguard.policy.verdict import ALLOWED, CommandVerdict, Problem, Ruling, Verdict, refusal_of, ruling_of
 from shellguard.syntax import BashSyntaxError, ParseError
 
@@ -43,12 +43,14 @@ def spell(argv: Sequence[str]) -> str:
 
 
 class Judge:
-    def __init__(self, places: Places, backstop: Backstop = Backstop.GATE) -> None:
-        self.places = places
-        self.policy = places.policy
+    def __init__(self, path_policy: PathPolicy, backstop: Backstop = Backstop.GATE) -> None:
+        self.path_policy = path_policy
+        self.policy = path_policy.policy
         self.backstop = backstop
         commands = self.policy.command
-        self._rules = Rulebook([*commands.deny, *commands.ask, *commands.allow, *self.policy.builtin_rules], places)
+        self._rules = Rulebook(
+            [*commands.deny, *commands.ask, *commands.allow, *self.policy.builtin_rules], path_policy
+        )
         self._indifferent: dict[str, bool] = {}
         self.reached: set[tuple[str, str | None]] | None = None  # if a set, it collects the rules that decide
 
@@ -58,7 +60,7 @@ class Judge:
     def follow(self, text: str, state: State) -> tuple[Verdict, State]:
         """The verdict on a command line, and the shell's state once it has run."""
         try:
-            analysis, after = analyze(text, state, self.places.files)
+            analysis, after = analyze(text, state, self.path_policy.files)
             budget = Budget()
             judged = [(each, *self.invocation(each, budget=budget)) for each in analysis.invocations]
         except ParseError as error:
@@ -97,7 +99,7 @@ class Judge:
             return error.ruling, False
         rulings = [ruling_of(rule) for rule, _ in found.standing]
         rulings += self._file_rulings(invocation)
-        if invocation.reading.program == "ssh" and invocation.kind == "program":
+        if invocation.parsed.program == "ssh" and invocation.kind == "program":
             rulings.append(self._ssh(invocation))
         is_listed = any(self._lists(entry, invocation) for entry in found.standing)
         if not is_listed and not is_helper and self._needs_entry(invocation):
@@ -108,7 +110,7 @@ class Judge:
         if ruling.verdict != "allow" and invocation.is_doubtful:
             reason = f"A script may run `{spell(invocation.argv)}`, which rule {ruling.rule} stops."
             return self._unknown(reason, could_be_listed=True), True
-        runs_unknown = invocation.reading.program == UNKNOWN or invocation.runs_unknown_code
+        runs_unknown = invocation.parsed.program == UNKNOWN or invocation.runs_unknown_code
         if ruling.verdict == "deny" or not (runs_unknown or found.possible):
             return ruling, runs_unknown
         what = "What this runs" if runs_unknown else f"Whether rule {found.possible[0].id} applies"
@@ -151,12 +153,12 @@ class Judge:
         """Whether the command's name means the installed program, rather than a file that the agent can write."""
         if self.policy.command.default == "allow" or invocation.kind != "program":
             return True
-        return not any(map(self.places.agent_can_write, self.places.program_paths(invocation)))
+        return not any(map(self.path_policy.agent_can_write, self.path_policy.program_paths(invocation)))
 
     def _needs_entry(self, invocation: Invocation) -> bool:
         if self.policy.command.default == "allow" or invocation.kind != "program" or invocation.is_implied:
             return False
-        if invocation.reading.program == UNKNOWN or (invocation.is_alias and self.backstop is Backstop.GATE):
+        if invocation.parsed.program == UNKNOWN or (invocation.is_alias and self.backstop is Backstop.GATE):
             return False
         return not (invocation.is_pure_launcher and self._is_vouched(invocation))
 
@@ -164,7 +166,7 @@ class Judge:
         reason = "The policy lists the commands that may run, and this is not one of them."
         if found_allow:
             reason = (
-                f"The policy allows {invocation.reading.program}, but here that is a file which the agent can write."
+                f"The policy allows {invocation.parsed.program}, but here that is a file which the agent can write."
             )
         instead = "Use a listed command, or ask the user to run this one."
         return Ruling(
@@ -172,12 +174,12 @@ class Judge:
         )
 
     def _file_rulings(self, invocation: Invocation) -> Iterator[Ruling]:
-        places = self.places
+        path_policy = self.path_policy
         for access in invocation.accesses[:_MAX_ACCESSES]:
             for path in self._touched(access, invocation.cwds):
-                if access.action == "read" and (group := places.hiding(path)):
+                if access.action == "read" and (group := path_policy.hiding(path)):
                     yield refusal_of(group, sketch(path), "hidden")
-                elif access.action in ("write", "delete") and (group := places.protecting(path)):
+                elif access.action in ("write", "delete") and (group := path_policy.protecting(path)):
                     yield refusal_of(group, sketch(path), "read-only")
 
     def _touched(self, access: Access, cwds: Sequence[str]) -> set[str]:
@@ -187,25 +189,27 @@ class Judge:
             if access.action != "delete":
                 pattern = access.path.pattern
                 paths += [
-                    match for cwd in cwds for match in self.places.files.matches(absolute(pattern, escape_glob(cwd)))
+                    match
+                    for cwd in cwds
+                    for match in self.path_policy.files.matches(absolute(pattern, escape_glob(cwd)))
                 ]
         paths = [path for path in paths if not path.startswith(UNKNOWN) and path != "/dev/null" and len(path) < 8192]
-        return {locate(path, self.places, follows=access.action != "delete") for path in paths}
+        return {locate(path, self.path_policy, follows=access.action != "delete") for path in paths}
 
     def path(self, path: str, *, writes: bool) -> Ruling:
         """Whether a command could read or write the absolute `path`."""
-        places, policy = self.places, self.policy
-        path = places.files.resolve(path)
-        if writes and (group := places.protecting(path)):
+        path_policy, policy = self.path_policy, self.policy
+        path = path_policy.files.resolve(path)
+        if writes and (group := path_policy.protecting(path)):
             return refusal_of(group, path, "read-only")
-        if group := places.hiding(path):
+        if group := path_policy.hiding(path):
             return refusal_of(group, path, "hidden")
         if (
             writes
-            and not places.is_writable(path)
+            and not path_policy.is_writable(path)
             and path not in ("/dev/null", "/dev/stdout", "/dev/stderr", "/dev/tty")
         ):
-            if policy.sandbox.mode == "plan" and path.startswith(places.project):
+            if policy.sandbox.mode == "plan" and path.startswith(path_policy.project):
                 reason = f"{path} is read-only in plan mode."
                 return Ruling(
                     "deny",
@@ -217,7 +221,7 @@ class Judge:
             reason = f"{path} is outside the writable places."
             key = "filesystem.allow_write"
             return Ruling("deny", key, policy.origin(key), reason, "Write in the project or in $TMPDIR.")
-        if not places.is_readable(path):
+        if not path_policy.is_readable(path):
             key = "filesystem.default_deny_read"
             reason = f"{path} is outside the project and the readable places."
             return Ruling("deny", key, policy.origin(key), reason, "Ask the user for what you need from it.")
@@ -235,19 +239,19 @@ class Judge:
 
     def _ssh(self, invocation: Invocation) -> Ruling:
         ssh = self.policy.ssh
-        reading = invocation.reading
-        if not reading.operands or reading.has("-G -V -Q"):
+        parsed = invocation.parsed
+        if not parsed.operands or parsed.has("-G -V -Q"):
             return ALLOWED
         jumps = [
             hop.rpartition("@")[2].partition(":")[0].lower()
-            for value in [*reading.values("-J"), *ssh_options(reading, "proxyjump")]
+            for value in [*parsed.values("-J"), *ssh_options(parsed, "proxyjump")]
             for hop in value.split(",")
         ]
-        for host in dict.fromkeys([ssh_host(reading), reading.operands[0].rpartition("@")[2].lower(), *jumps]):
+        for host in dict.fromkeys([ssh_host(parsed), parsed.operands[0].rpartition("@")[2].lower(), *jumps]):
             for glob in ssh.denied_hosts:
                 if glob_matches(glob.lower(), host):
                     return self._ssh_refusal("denied_hosts", glob, f"SSH to {sketch(host)} is denied.")
-        for host in (ssh_host(reading), *jumps):
+        for host in (ssh_host(parsed), *jumps):
             if (
                 ssh.allowed_hosts
                 and is_known(host)
@@ -276,7 +280,7 @@ class Judge:
             if rule.decision == "deny":
                 return ruling_of(rule)
         launcher = invocation.launcher
-        is_git = invocation.reading.program in (
+        is_git = invocation.parsed.program in (
             "git-upload-pack",
             "git-receive-pack",
             "git-upload-archive",
@@ -298,7 +302,7 @@ class Judge:
     @cached_property
     def _remote_rules(self) -> tuple[Rulebook, Rulebook]:
         lists: tuple[list[Rule], list[Rule]] = (self.policy.ssh.denied_commands, self.policy.ssh.allowed_commands)
-        return Rulebook(lists[0], self.places), Rulebook(lists[1], self.places)
+        return Rulebook(lists[0], self.path_policy), Rulebook(lists[1], self.path_policy)
 
 
 def _failure(problem: Problem) -> Verdict:

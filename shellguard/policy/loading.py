@@ -7,10 +7,10 @@ from collections.abc import Mapping
 
 import msgspec
 
-from shellguard import cache, locations
-from shellguard.analysis.files import is_within
 from shellguard.policy.model import Policy, PolicyError
 from shellguard.policy.sources import EXTENSIONS, Request, Sources, are_unchanged, is_file_name
+from shellguard.system import cache, locations
+from shellguard.system.paths import is_within
 
 
 def policy_name(name: str, base: str) -> str:
@@ -58,7 +58,7 @@ def load(request: Request) -> tuple[Policy, Sources]:
     """The policy, and the files whose change would change it. Raises PolicyError."""
 
     def build() -> tuple[bytes, Sources]:
-        from shellguard.policy.layers import Builder
+        from shellguard.policy.files.layers import Builder
 
         builder = Builder(request)
         policy = builder.build()
@@ -67,7 +67,8 @@ def load(request: Request) -> tuple[Policy, Sources]:
         except UnicodeEncodeError:
             raise PolicyError("a policy's text, and the path to it, must be valid UTF-8") from None
 
-    folders = [locations.data_dir("policies"), locations.data_dir("grammar"), os.path.dirname(__file__)]
+    code = [os.path.join(os.path.dirname(__file__), name) for name in ("", "files", "rules")]
+    folders = [locations.data_dir("policies"), locations.data_dir("grammar"), *code]
     shipped = cache.stamp(entry.path for folder in folders for entry in os.scandir(folder) if entry.is_file())
     packed, sources = cache.cached(f"policy {request!r}", shipped, build, lambda stored: are_unchanged(stored[1]))
     return msgspec.msgpack.decode(packed, type=Policy), sources

@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec import Struct, field
 
-from shellguard.errors import ShellguardError
+from shellguard.system.errors import ShellguardError
 
 Decision = Literal["allow", "ask", "deny"]
 STRICTNESS = {"allow": 0, "defer": 0, "ask": 1, "deny": 2}

@@ -6,18 +6,19 @@ import os
 
 from msgspec import Struct
 
-from shellguard.analysis.files import ImaginaryFiles, normalize
+from shellguard.analysis.files import ImaginaryFiles
 from shellguard.analysis.report import absolute
 from shellguard.analysis.state import State
 from shellguard.analysis.walker import start_state
-from shellguard.locations import at_home
 from shellguard.policy.environment import clean_environment
+from shellguard.policy.files.layers import Builder
 from shellguard.policy.judge import Judge
-from shellguard.policy.layers import Builder
 from shellguard.policy.model import Decision, Policy, Rule, Test
-from shellguard.policy.places import Places
+from shellguard.policy.rules.paths import PathPolicy
 from shellguard.policy.sources import Request
 from shellguard.policy.verdict import Verdict
+from shellguard.system.locations import at_home
+from shellguard.system.paths import normalize
 
 HOME = "/home/user"
 PROJECT = HOME + "/project"
@@ -54,9 +55,9 @@ class Report(Struct, frozen=True):
     notices: list[str]
 
 
-def imaginary_places(policy: Policy) -> Places:
+def imaginary_path_policy(policy: Policy) -> PathPolicy:
     own = {"CONFIG": [HOME + "/.config"], "DATA": [HOME + "/.local/share"], "STATE": [_STATE], "POLICY": [_CONFIG]}
-    return Places(policy, PROJECT, HOME, ImaginaryFiles(_DIRECTORIES), own)
+    return PathPolicy(policy, PROJECT, HOME, ImaginaryFiles(_DIRECTORIES), own)
 
 
 class ImaginaryMachine:
@@ -64,12 +65,12 @@ class ImaginaryMachine:
 
     def __init__(self, policy: str) -> None:
         self.policy: Policy = Builder(Request(PROJECT, HOME, _CONFIG, _STATE, policy, is_test=True)).build()
-        self.judge = Judge(imaginary_places(self.policy))
+        self.judge = Judge(imaginary_path_policy(self.policy))
 
     def state(self, cwd: str) -> State:
         """A new shell's, in a folder that exists from now on."""
         directory = normalize(absolute(at_home(cwd, HOME), PROJECT))
-        self.judge.places.files = ImaginaryFiles([*_DIRECTORIES, directory])
+        self.judge.path_policy.files = ImaginaryFiles([*_DIRECTORIES, directory])
         return start_state(clean_environment(_ENVIRONMENT, self.policy), directory)
 
     def check(self, text: str, cwd: str = "") -> Verdict:

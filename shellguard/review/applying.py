@@ -12,9 +12,17 @@ from contextlib import suppress
 from shellguard.review.baseline import blob_id
 from shellguard.review.changes import Blob, Change, Changes
 from shellguard.review.merging import merge
-from shellguard.system.operations import ConflictError, Delete, MakeFolder, Operation, PutFile, PutLink, RemoveFolder
-from shellguard.system.transaction import Transaction
-from shellguard.system.tree import FileState, parents
+from shellguard.system.transactions.operations import (
+    ConflictError,
+    Delete,
+    MakeFolder,
+    Operation,
+    PutFile,
+    PutLink,
+    RemoveFolder,
+)
+from shellguard.system.transactions.transaction import Transaction
+from shellguard.system.transactions.tree import FileState, parents
 
 
 def operations_for(changes: Changes, transaction: Transaction, worktree: str, scratch: str) -> list[Operation]:

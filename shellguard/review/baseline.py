@@ -18,9 +18,9 @@ from contextlib import contextmanager, suppress
 from io import BufferedReader
 from typing import IO, Any
 
-from shellguard.errors import ShellguardError
 from shellguard.review.copying import Copied
 from shellguard.review.listing import find_git
+from shellguard.system.errors import ShellguardError
 
 LARGE = 8 << 20  # git streams a file of more bytes than this, and we ask it for nothing that would load one
 _CHUNK = 1 << 20

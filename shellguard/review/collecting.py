@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from shellguard.review.baseline import Baseline, blob_id
 from shellguard.review.listing import Listing, Tracked, list_tree
-from shellguard.system.tree import Tree, parents
+from shellguard.system.transactions.tree import Tree, parents
 
 
 class StartState(Struct, frozen=True):

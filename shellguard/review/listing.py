@@ -10,9 +10,9 @@ from fnmatch import fnmatchcase
 
 from msgspec import Struct
 
-from shellguard import locations
-from shellguard.errors import ShellguardError
-from shellguard.system.tree import parents
+from shellguard.system import locations
+from shellguard.system.errors import ShellguardError
+from shellguard.system.transactions.tree import parents
 
 _DEPENDENCIES = {"node_modules", ".lake", ".venv"}
 _CACHES = {

@@ -16,14 +16,10 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from shellguard import locations
-from shellguard.analysis.files import is_within
 from shellguard.analysis.values import escape_glob
-from shellguard.audit.redaction import redact_words
 from shellguard.audit.trail import timestamp
-from shellguard.errors import ShellguardError
 from shellguard.policy.model import Policy
-from shellguard.policy.places import Places
+from shellguard.policy.rules.paths import PathPolicy
 from shellguard.policy.sources import Request
 from shellguard.review.baseline import Baseline
 from shellguard.review.changes import Changes
@@ -32,8 +28,12 @@ from shellguard.review.copying import copy_files
 from shellguard.review.listing import Listing, TrackedInProject, ignored_build_folders, list_tree
 from shellguard.review.patch import write_patch
 from shellguard.session import folders
+from shellguard.system import locations
+from shellguard.system.errors import ShellguardError
 from shellguard.system.messages import first_few
-from shellguard.system.operations import Receipt
+from shellguard.system.paths import is_within
+from shellguard.system.redaction import redact_words
+from shellguard.system.transactions.operations import Receipt
 
 VERSION = 1
 
@@ -67,21 +67,23 @@ class Run:
         return StartState()
 
     @classmethod
-    def start(cls, parent: str, places: Places, command: list[str], progress: Callable[[int, int], None]) -> Run:
+    def start(
+        cls, parent: str, path_policy: PathPolicy, command: list[str], progress: Callable[[int, int], None]
+    ) -> Run:
         """Copy the project. The run counts as going on for as long as this process lives."""
         identifier = time.strftime("%Y%m%d-%H%M%S-") + os.urandom(2).hex()
         folder = locations.make_private_dir(os.path.join(parent, identifier))
         folders.lock(folder)
         status = {
-            "version": VERSION, "id": identifier, "project_root": places.project, "backend": None, "engine": None,
+            "version": VERSION, "id": identifier, "project_root": path_policy.project, "backend": None, "engine": None,
             "image": None, "command": redact_words(command), "exit_code": None, "patch_path": folder + "/changes.patch",
             "started_at": timestamp(), "ended_at": None, "applied_at": None, "files_changed": None,
-            "exclude": places.policy.review.exclude,
+            "exclude": path_policy.policy.review.exclude,
         }  # fmt: skip
         run = cls(folder, status)
 
         def is_hidden(path: str) -> bool:
-            is_secret = bool(places.notable_names(path.rpartition("/")[2]) and places.hiding(path))
+            is_secret = bool(path_policy.notable_names(path.rpartition("/")[2]) and path_policy.hiding(path))
             return is_secret or path == parent
 
         try:

@@ -4,13 +4,13 @@ import os
 import subprocess
 from typing import Any
 
-from shellguard import bootstrap, locations, processes
-from shellguard.foreground import run_in_foreground, unless_from_terminal
 from shellguard.policy.model import Policy
 from shellguard.policy.sources import Request
 from shellguard.review.run import Run
 from shellguard.sandbox import backends
 from shellguard.session.shim import client_arguments
+from shellguard.system import bootstrap, locations, processes
+from shellguard.system.foreground import run_in_foreground, unless_from_terminal
 
 
 def _dependency_mounts(run: Run, project: str) -> list[list[str]]:

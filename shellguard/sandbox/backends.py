@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from shellguard.policy.model import Policy
-from shellguard.sandbox.bwrap import Bubblewrap
+from shellguard.sandbox.bwrap.backend import Bubblewrap
 from shellguard.sandbox.plan import Backend, Confinement, Guard, SandboxError, UnavailableError
 from shellguard.sandbox.running import Sandbox
 
 _CLASSES = {
-    "bwrap": "bwrap.Bubblewrap",
-    "landlock": "landlock.Landlock",
-    "seatbelt": "seatbelt.Seatbelt",
+    "bwrap": "bwrap.backend.Bubblewrap",
+    "landlock": "landlock.backend.Landlock",
+    "seatbelt": "seatbelt.backend.Seatbelt",
     "none": "unconfined.Unconfined",
 }
 
@@ -20,7 +20,7 @@ _CLASSES = {
 def named(name: str) -> Backend:
     if name not in _CLASSES:
         raise SandboxError(f"the {name} back end cannot serve as a shell. Use `shellguard run --backend container`.")
-    module, _, class_name = _CLASSES[name].partition(".")
+    module, _, class_name = _CLASSES[name].rpartition(".")
     backend: Backend = getattr(import_module(f"shellguard.sandbox.{module}"), class_name)()
     return backend
 

@@ -9,8 +9,8 @@ from typing import Literal, Protocol
 
 from msgspec import Struct
 
-from shellguard.errors import ShellguardError
 from shellguard.policy.model import Policy
+from shellguard.system.errors import ShellguardError
 
 INSIDE = "/run/shellguard"  # where a back end with mounts shows the session's shared folder
 

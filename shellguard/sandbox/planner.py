@@ -13,12 +13,12 @@ import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
-from shellguard import bootstrap, locations, processes
-from shellguard.analysis.files import is_within
 from shellguard.analysis.windows import shell_path
 from shellguard.policy.model import PathGroup
-from shellguard.policy.places import SCRATCH, SYSTEM_PATHS, Places
+from shellguard.policy.rules.paths import SCRATCH, SYSTEM_PATHS, PathPolicy
 from shellguard.sandbox.plan import Confinement, SandboxError
+from shellguard.system import bootstrap, locations, processes
+from shellguard.system.paths import is_within
 
 _CACHES = (".npm", ".cargo/registry", ".cargo/git", "go/pkg", ".m2/repository")  # those outside ~/.cache
 _ENGINE_SOCKETS = (
@@ -39,35 +39,36 @@ class Planner:
     """Plans for one session. `folder` is the session's own; with `creates` off, nothing is written."""
 
     def __init__(
-        self, places: Places, environ: Mapping[str, str], folder: str, temporary: str, *, creates: bool = True
+        self, path_policy: PathPolicy, environ: Mapping[str, str], folder: str, temporary: str, *, creates: bool = True
     ) -> None:
-        self.places = places
-        self.policy = places.policy
-        self.files = places.files
+        self.path_policy = path_policy
+        self.policy = path_policy.policy
+        self.files = path_policy.files
         self.environ = environ
         self.folder = self.files.resolve(folder)
         self.creates = creates
-        self.state = project_state(self.files.resolve(shell_path(locations.state_dir(environ))), places.project)
+        self.state = project_state(self.files.resolve(shell_path(locations.state_dir(environ))), path_policy.project)
         self.shared = posixpath.join(self.folder, "shared")
         self.temporary = temporary
         self.cache = self.files.resolve(shell_path(locations.xdg(environ, "XDG_CACHE_HOME", ".cache")))
 
     def plan(self, *, has_mounts: bool) -> Confinement:
-        places, policy = self.places, self.policy
+        path_policy, policy = self.path_policy, self.policy
         self._private(self.shared)
         if self.temporary != SCRATCH:
             self._private(self.temporary)
-        caches = [self.cache, *(self.files.resolve(posixpath.join(places.home, name)) for name in _CACHES)]
+        caches = [self.cache, *(self.files.resolve(posixpath.join(path_policy.home, name)) for name in _CACHES)]
         layers = [
-            self.files.resolve(path) for path in (*places.own["CONFIG"], places.home + "/.local", *places.own["DATA"])
+            self.files.resolve(path)
+            for path in (*path_policy.own["CONFIG"], path_policy.home + "/.local", *path_policy.own["DATA"])
         ]
         layers = [path for path in dict.fromkeys(layers) if not any(is_within(path, o) and path != o for o in layers)]
-        for path in (self.cache, *layers) if self.creates and has_mounts and os.path.isdir(places.home) else ():
+        for path in (self.cache, *layers) if self.creates and has_mounts and os.path.isdir(path_policy.home) else ():
             with suppress(OSError):
                 os.makedirs(path, 0o700, exist_ok=True)  # there must be a folder to mount on
-        writable = [*places.writable, *(caches if policy.sandbox.bind_host_cache else ())]
+        writable = [*path_policy.writable, *(caches if policy.sandbox.bind_host_cache else ())]
         writable = [path for path in writable if self.files.exists(path) and self.files.resolve(path) == path]
-        writable = [path for path in dict.fromkeys(writable) if not places.hiding(path)]
+        writable = [path for path in dict.fromkeys(writable) if not path_policy.hiding(path)]
 
         def private(paths: list[str], kind: str) -> dict[str, str]:
             wanted = [
@@ -80,8 +81,8 @@ class Planner:
         network = policy.network
         hides_home = policy.filesystem.default_deny_read
         return Confinement(
-            places.project,
-            places.home,
+            path_policy.project,
+            path_policy.home,
             self.shared,
             self.temporary,
             policy.network.mode,
@@ -91,8 +92,8 @@ class Planner:
             {} if hides_home else private(layers, "home"),
             self._replaced() if has_mounts else {},
             self._sockets(),
-            self._patterns(places.hidden_groups),
-            self._patterns(places.protected_groups),
+            self._patterns(path_policy.hidden_groups),
+            self._patterns(path_policy.protected_groups),
             # With a network namespace the gateway carries ports, and a change needs no new sandbox.
             [] if has_mounts else network.forward_ports,
             [] if has_mounts else network.expose_ports,
@@ -102,7 +103,7 @@ class Planner:
 
     def private_folder(self, kind: str, path: str) -> str:
         # Siblings, never nested: a command could swap a folder inside one of them for a link.
-        name = posixpath.relpath(path, self.places.home).replace("%", "%25").replace("/", "%2F")
+        name = posixpath.relpath(path, self.path_policy.home).replace("%", "%25").replace("/", "%2F")
         return self._private(posixpath.join(self.state, kind, name))
 
     def _private(self, path: str) -> str:
@@ -125,7 +126,7 @@ class Planner:
             variables["DIRHELPER_USER_DIR_SUFFIX"] = os.path.basename(self.temporary)
 
         def lacks(name: str) -> bool:
-            path = self.files.resolve(posixpath.join(self.places.home, name))
+            path = self.files.resolve(posixpath.join(self.path_policy.home, name))
             return path not in confinement.stand_ins and not any(is_within(path, w) for w in confinement.writable)
 
         if lacks(".npm"):
@@ -139,32 +140,33 @@ class Planner:
         return variables
 
     def _readable(self) -> list[str]:
-        places = self.places
+        path_policy = self.path_policy
         own = [
             *locations.installation(),
             bootstrap.interpreter(),
             locations.shims_dir(self.environ),
         ]
         if self.policy.filesystem.default_deny_read:
-            broad = [*SYSTEM_PATHS, *(posixpath.join(places.home, name) for name in (".gitconfig", ".config/git"))]
+            broad = [*SYSTEM_PATHS, *(posixpath.join(path_policy.home, name) for name in (".gitconfig", ".config/git"))]
         else:  # home and PATH may lie in a folder that the sandbox replaces
             tools = [
                 path for path in self.environ.get("PATH", "").split(":") if path.startswith("/") and path.count("/") > 2
             ]
-            broad = ["/", places.home, *tools]
+            broad = ["/", path_policy.home, *tools]
         paths = [
-            self.files.resolve(path) for path in (*broad, places.project, *places.git_dirs, *places.readable, *own)
+            self.files.resolve(path)
+            for path in (*broad, path_policy.project, *path_policy.git_dirs, *path_policy.readable, *own)
         ]
         return [
             path
             for path in dict.fromkeys(paths)
-            if self.files.exists(path) and path != SCRATCH and not places.hiding(path)
+            if self.files.exists(path) and path != SCRATCH and not path_policy.hiding(path)
         ]
 
     def notices(self) -> list[str]:
         """The `plan_writable` folders that are links."""
         names = self.policy.filesystem.plan_writable if self.policy.sandbox.mode == "plan" else []
-        project, home = self.places.project, self.places.home
+        project, home = self.path_policy.project, self.path_policy.home
         paths = {name: posixpath.normpath(posixpath.join(project, locations.at_home(name, home))) for name in names}
         return [
             f"{self.policy.origin('filesystem.plan_writable', name)}: {name} is refused and stays read-only: "
@@ -181,14 +183,14 @@ class Planner:
         if self.policy.sandbox.docker:
             named += [name.replace("$RUNTIME", self.environ.get("XDG_RUNTIME_DIR", "/run")) for name in _ENGINE_SOCKETS]
             named += [self.environ.get(name, "").removeprefix("unix://") for name in ("DOCKER_HOST", "CONTAINER_HOST")]
-        return [path for name in named if name and "://" not in name for path in self.places.existing(name)]
+        return [path for name in named if name and "://" not in name for path in self.path_policy.existing(name)]
 
     def _sockets(self) -> list[str]:
         paths = dict.fromkeys(self.named_sockets())
         return [path for path in paths if self.files.exists(path) and stat.S_ISSOCK(os.stat(path).st_mode)]
 
     def _patterns(self, groups: Sequence[PathGroup]) -> list[tuple[str, list[str]]]:
-        expand = self.places.patterns
+        expand = self.path_policy.patterns
         return [
             (pattern, [each for name in group.unless for each in expand(name)])
             for group in groups
@@ -205,8 +207,8 @@ class Planner:
             contents["/etc/nsswitch.conf"] = re.sub(r"(?m)^hosts:.*", "hosts: files dns", _text("/etc/nsswitch.conf"))
         elif self.files.resolve("/etc/resolv.conf").startswith("/run/"):
             contents["/etc/resolv.conf"] = _text("/etc/resolv.conf")
-        npmrc = self.places.home + "/.npmrc"
-        if (group := self.places.hiding(npmrc)) and group.pack and not self.policy.filesystem.default_deny_read:
+        npmrc = self.path_policy.home + "/.npmrc"
+        if (group := self.path_policy.hiding(npmrc)) and group.pack and not self.policy.filesystem.default_deny_read:
             lines = _text(npmrc).splitlines(keepends=True)
             contents[npmrc] = "".join(
                 line

@@ -15,8 +15,9 @@ from contextlib import suppress
 
 from msgspec import Struct
 
-from shellguard import bootstrap, cache, processes, wire
+from shellguard import wire
 from shellguard.sandbox.plan import Backend, Confinement, Guard, SandboxError, UnavailableError
+from shellguard.system import bootstrap, cache, processes
 
 _START_SECONDS = 30
 _SPAWNER = "shellguard.sandbox.spawner"

@@ -15,9 +15,8 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 
-from shellguard import processes
-from shellguard.analysis.files import is_within
-from shellguard.sandbox import linux
+from shellguard.system import linux, processes
+from shellguard.system.paths import is_within
 
 MAX_ENTRIES = 1_000_000  # that one walk for the built-in patterns looks at
 MAX_POLLED = 5000  # folders, each of which costs every command a `stat`

@@ -17,7 +17,7 @@ import termios
 from shellguard import wire
 
 if sys.platform == "linux":
-    from shellguard.sandbox import linux
+    from shellguard.system import linux
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -49,7 +49,7 @@ def main() -> None:
     sessions: set[int] = set()
     _serve(control, gate_filter, sessions)
     if os.getpid() != 1:  # else the kernel ends them
-        from shellguard import processes
+        from shellguard.system import processes
 
         try:
             processes.kill_all(lambda: processes.descendants([os.getpid()])[1:])

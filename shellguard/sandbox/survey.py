@@ -10,25 +10,25 @@ import time
 from contextlib import suppress
 from fnmatch import translate
 
-from shellguard import cache, processes
-from shellguard.analysis.files import is_within
-from shellguard.policy.git_index import Entries
+from shellguard.policy.git.index import Entries
+from shellguard.policy.git.repositories import Repository
 from shellguard.policy.model import PathGroup
-from shellguard.policy.places import Places, ancestors
-from shellguard.policy.repositories import Repository
+from shellguard.policy.rules.paths import PathPolicy
 from shellguard.sandbox.plan import Confinement, Guard
 from shellguard.sandbox.search import CLOCK_TICK, Search
+from shellguard.system import cache, processes
+from shellguard.system.paths import ancestors, is_within
 
 _SOCKET_NAME = re.compile(rb" (/.*)")
 _REPLACED_FOLDERS = ("/run/", "/var/run/", "/dev/", "/proc/")
 
 
 class Survey:
-    def __init__(self, places: Places, confinement: Confinement, *, masks_sockets: bool = False) -> None:
+    def __init__(self, path_policy: PathPolicy, confinement: Confinement, *, masks_sockets: bool = False) -> None:
         self._masks_sockets = masks_sockets
-        self._places = places
+        self._path_policy = path_policy
         self._confinement = confinement
-        sets = (places.hidden, places.protected)
+        sets = (path_policy.hidden, path_policy.protected)
         self._named = {path for each in sets for path in each.literal}
         globs = [entry for each in sets for entry in each.globs]
         self._shallow = {  # each pattern's fixed folder, and whether it matches only what is directly in that
@@ -99,7 +99,7 @@ class Survey:
             ]
             # On the host's network, the sockets that commands make are listed here too.
             is_shared = confinement.network == "open"
-            self._sockets = names, [path for path in paths if not (is_shared and self._places.is_writable(path))]
+            self._sockets = names, [path for path in paths if not (is_shared and self._path_policy.is_writable(path))]
         return self._sockets[1]
 
     def guards(self) -> list[Guard]:
@@ -118,7 +118,7 @@ class Survey:
                 self._found.discard(path)
                 continue
             # An inode's number is soon used again. Its ctime tells, but a folder's changes with its entries.
-            is_busy = stat.S_ISDIR(status.st_mode) and path in self._places.protected.literal
+            is_busy = stat.S_ISDIR(status.st_mode) and path in self._path_policy.protected.literal
             key = (path, status.st_ino, 0 if is_busy else status.st_ctime_ns)
             if key in self._known:
                 known[key] = self._known[key]
@@ -135,21 +135,21 @@ class Survey:
 
     def _has_git_changed(self) -> bool:
         seen, self._repositories_seen = self._repositories_seen, self._search.repositories
-        hidden = self._places.hidden
+        hidden = self._path_policy.hidden
         return seen != self._repositories_seen or any(r.entries(hidden) != old for r, old in self._entries.items())
 
     def _repository_of(self, path: str) -> Repository:
         folder = os.path.dirname(path)
         if folder not in self._repositories:
-            repository = self._repositories[folder] = Repository.around(folder, self._places.project)
-            self._entries.setdefault(repository, repository.entries(self._places.hidden))
+            repository = self._repositories[folder] = Repository.around(folder, self._path_policy.project)
+            self._entries.setdefault(repository, repository.entries(self._path_policy.hidden))
         return self._repositories[folder]
 
     def _sort_by_repository(self) -> None:
         hidden_files: dict[Repository, list[str]] = {}
         for guard in self._guards:
             is_writable = any(is_within(guard.path, place) for place in self._confinement.writable)
-            if guard.kind == "hidden" and (is_writable or is_within(guard.path, self._places.project)):
+            if guard.kind == "hidden" and (is_writable or is_within(guard.path, self._path_policy.project)):
                 hidden_files.setdefault(self._repository_of(guard.path), []).append(guard.path)
         listed = {
             path
@@ -160,31 +160,31 @@ class Survey:
         self.hidden_files = hidden_files
         self.tracked = {path for paths in hidden_files.values() for path in paths if path in listed}
 
-    def _guards_of(self, spelt: str, status: os.stat_result, stamp: int, is_socket: bool) -> list[Guard]:
-        places, confinement = self._places, self._confinement
-        path = os.path.realpath(spelt)
+    def _guards_of(self, raw_path: str, status: os.stat_result, stamp: int, is_socket: bool) -> list[Guard]:
+        path_policy, confinement = self._path_policy, self._confinement
+        path = os.path.realpath(raw_path)
         is_directory = stat.S_ISDIR(status.st_mode)
         is_writable = any(is_within(path, place) for place in confinement.writable)
         identity = hash((status.st_ino, 0 if is_directory else stamp))
-        if is_within(path, places.project) and places.hidden.groups(path):
+        if is_within(path, path_policy.project) and path_policy.hidden.groups(path):
             self._repository_of(path)  # so that a change of its index is noticed from now on
         # What an agent's link leads to is hidden only if it is hidden under its own name.
-        group = places.hiding(path) or (places.hiding(spelt) if spelt not in self._found else None)
+        group = path_policy.hiding(path) or (path_policy.hiding(raw_path) if raw_path not in self._found else None)
         if group or (is_socket and stat.S_ISSOCK(status.st_mode)):
             shown = self._shown(path, group) if group and is_directory else ()
             guard = Guard(path, "hidden", is_directory, identity, shown)
-        elif is_writable and places.protecting(spelt) and (spelt not in self._found or path == spelt):
+        elif is_writable and path_policy.protecting(raw_path) and (raw_path not in self._found or path == raw_path):
             guard = Guard(path, "protected", is_directory, identity)
         else:
             return []
-        folders = list(ancestors(path))[1:] if is_writable and spelt not in self._found and not is_socket else []
+        folders = list(ancestors(path))[1:] if is_writable and raw_path not in self._found and not is_socket else []
         inside = [f for f in folders if any(is_within(f, place) and f != place for place in confinement.writable)]
         return [guard, *(Guard(folder, "pinned", True, os.stat(folder).st_ino) for folder in inside)]
 
     def _shown(self, folder: str, group: PathGroup) -> tuple[str, ...]:
-        patterns = [pattern for name in group.unless for pattern in self._places.patterns(name)]
+        patterns = [pattern for name in group.unless for pattern in self._path_policy.patterns(name)]
         paths = {path for pattern in patterns if "**" not in pattern for path in glob.glob(pattern)}
         visible = [
-            path for path in paths if is_within(path, folder) and not self._places.hiding(os.path.realpath(path))
+            path for path in paths if is_within(path, folder) and not self._path_policy.hiding(os.path.realpath(path))
         ]
         return tuple(sorted([*visible, *(path for path in self._confinement.sockets if is_within(path, folder))]))

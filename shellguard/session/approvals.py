@@ -9,10 +9,10 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from shellguard.audit.redaction import redact
 from shellguard.audit.trail import Trail
 from shellguard.policy.verdict import Ruling
 from shellguard.session.asking import MEANINGS
+from shellguard.system.redaction import redact
 
 _MAX_PENDING = 256
 CHOICES = {"y": "allow once", "s": "allow for the session"}

@@ -11,13 +11,10 @@ from contextlib import suppress
 
 import msgspec
 
-from shellguard import display
 from shellguard.analysis.builtins import BUILTINS
-from shellguard.analysis.files import is_within
 from shellguard.analysis.state import State
 from shellguard.analysis.walker import start_state
-from shellguard.audit.redaction import redact
-from shellguard.network.relay import in_background
+from shellguard.policy import display
 from shellguard.policy.judge import Judge
 from shellguard.policy.verdict import Ruling, Verdict
 from shellguard.session import limits, retries, wrappers
@@ -29,6 +26,10 @@ from shellguard.session.request import ClientRequest
 from shellguard.session.shellargs import ShellArguments
 from shellguard.session.watch import Watch
 from shellguard.syntax import MAX_TEXT
+from shellguard.system.messages import plain
+from shellguard.system.paths import is_within
+from shellguard.system.redaction import redact
+from shellguard.system.threads import in_background
 
 REFUSED, SYNTAX_ERROR, FAILED = 126, 2, 125
 _MAX_ARGUMENT = 128 * 1024 - 1
@@ -89,7 +90,7 @@ class Command:
             try:
                 text, operands = self._script(shell.script or "")
             except OSError as error:
-                self.watch.note(f"bash: {display.plain(shell.script or '')}: {error.strerror}\n")
+                self.watch.note(f"bash: {plain(shell.script or '')}: {error.strerror}\n")
                 return 127 if isinstance(error, FileNotFoundError) else 126
             line = wrappers.unwrapped(text)
         elif prelude := preludes.of(wrapper, state, self.judge):
@@ -119,7 +120,7 @@ class Command:
             ):
                 self.watch.note(note)
             if self.watch.hint_on_failure:
-                self.watch.note(f"shellguard: {display.plain(self.watch.hint_on_failure)}\n")
+                self.watch.note(f"shellguard: {plain(self.watch.hint_on_failure)}\n")
             self.wants_retry = retries.explain_failure(self.watch, wrapper.command)
         return status
 
@@ -128,7 +129,7 @@ class Command:
         path = os.path.join(self.request.cwd, name)
         inherited = re.fullmatch(r"/(?:dev|proc/self)/fd/(\d+)", path)
         inside = self.watch.setup.sandbox.root + os.path.realpath(path)
-        if not inherited and self.judge.places.hiding(os.path.realpath(path)):
+        if not inherited and self.judge.path_policy.hiding(os.path.realpath(path)):
             raise PermissionError(13, "the policy hides this file")
         source = (
             os.dup(self.descriptors[int(inherited[1])]) if inherited and int(inherited[1]) in self.descriptors else None
@@ -186,17 +187,21 @@ class Command:
         return status, state
 
     def _stray_directory(self, verdict: Verdict, line: wrappers.Wrapper, cwd: str, after: State) -> Ruling | None:
-        places = self.judge.places
-        if not places.policy.filesystem.project_root_only or is_within(cwd, places.project) or places.is_writable(cwd):
+        path_policy = self.judge.path_policy
+        if (
+            not path_policy.policy.filesystem.project_root_only
+            or is_within(cwd, path_policy.project)
+            or path_policy.is_writable(cwd)
+        ):
             return None
         commands = [command for command in verdict.commands if line.holds(command.span)]
         first = commands[0].argv if commands else ["cd"]
-        is_back = any(is_within(each, places.project) for each in after.cwds)
+        is_back = any(is_within(each, path_policy.project) for each in after.cwds)
         if first[:1] == ["cd"] and (len(commands) <= 1 or is_back):
             return None
         key = "filesystem.project_root_only"
         reason = f"The working directory {cwd} is outside the project."
-        return Ruling("ask", key, places.policy.origin(key), reason, f"Go back first: cd {places.project}")
+        return Ruling("ask", key, path_policy.policy.origin(key), reason, f"Go back first: cd {path_policy.project}")
 
     def _execute(self, operands: list[str], more: dict[int, int] | None = None) -> int:
         request, setup = self.request, self.watch.setup

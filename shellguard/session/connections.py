@@ -12,15 +12,14 @@ from contextlib import closing, suppress
 from ipaddress import ip_address
 from typing import TYPE_CHECKING
 
-from shellguard import processes
 from shellguard.gate.events import CONTINUE, Answer, Substitute
 from shellguard.gate.memory import folder_of
 from shellguard.gate.paths import ProcessFiles
 from shellguard.gate.sockets import Borrowed
 from shellguard.network.ports import socket_table, unix_sockets_named
-from shellguard.policy.hosts import is_loopback
+from shellguard.policy.rules.hosts import is_loopback
 from shellguard.policy.verdict import Ruling
-from shellguard.sandbox import linux
+from shellguard.system import linux, processes
 
 if TYPE_CHECKING:
     from shellguard.session.watch import Watch
@@ -74,12 +73,12 @@ class Connections:
             return CONTINUE  # libc looks there in nearly every command, and it holds only what was let in
         if not name:
             return CONTINUE
-        places = self._watch.judge.places
-        spelt = name if name.startswith("/") else f"{folder_of(pid, linux.AT_FDCWD)}/{name}"
-        path = ProcessFiles(places.files, pid).resolve(spelt)
-        if path in self._watch.setup.sandbox.confinement.sockets or not places.files.exists(path):
+        path_policy = self._watch.judge.path_policy
+        raw_path = name if name.startswith("/") else f"{folder_of(pid, linux.AT_FDCWD)}/{name}"
+        path = ProcessFiles(path_policy.files, pid).resolve(raw_path)
+        if path in self._watch.setup.sandbox.confinement.sockets or not path_policy.files.exists(path):
             return CONTINUE
-        is_private = places.is_scratch(path) and places.policy.sandbox.tmp == "session"
+        is_private = path_policy.is_scratch(path) and path_policy.policy.sandbox.tmp == "session"
         if is_private:
             return CONTINUE
         if _is_held(unix_sockets_named(pid, os.path.basename(path))):

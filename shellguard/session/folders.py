@@ -14,7 +14,8 @@ from typing import Any
 
 import msgspec
 
-from shellguard import locations, processes, wire
+from shellguard import wire
+from shellguard.system import locations, processes
 from shellguard.whereabouts import connect
 
 SUPERVISOR = "shellguard.session.supervisor"

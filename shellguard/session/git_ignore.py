@@ -15,10 +15,10 @@ from contextlib import suppress
 
 from msgspec import Struct
 
-from shellguard import cache, locations, processes
-from shellguard.policy.git_index import git_program
-from shellguard.policy.places import Places
-from shellguard.policy.repositories import Repository, Unstaged
+from shellguard.policy.git.index import git_program
+from shellguard.policy.git.repositories import Repository, Unstaged
+from shellguard.policy.rules.paths import PathPolicy
+from shellguard.system import cache, locations, processes
 
 _VARIABLE = "GIT_CONFIG_PARAMETERS"  # git's own -c adds to it, and it leaves GIT_CONFIG_COUNT to the user
 
@@ -41,8 +41,10 @@ def _quoted(text: str) -> str:
 
 
 class GitIgnore:
-    def __init__(self, places: Places, unstaged: Unstaged, shared_path: Callable[[str], tuple[str, str]]) -> None:
-        self._places = places
+    def __init__(
+        self, path_policy: PathPolicy, unstaged: Unstaged, shared_path: Callable[[str], tuple[str, str]]
+    ) -> None:
+        self._path_policy = path_policy
         self._unstaged = unstaged
         self._shared_path = shared_path
         self._untracked: tuple[HiddenFiles, HiddenFiles] = {}, {}  # the last hidden files, and those of them to ignore
@@ -69,7 +71,7 @@ class GitIgnore:
 
     def _never_tracked(self, repository: Repository, paths: list[str]) -> list[str]:
         names = {repository.name_of(path): path for path in paths}
-        staged = repository.entries(self._places.hidden)
+        staged = repository.entries(self._path_policy.hidden)
         known = self._unstaged.origins(repository, names.keys() - staged.keys(), staged) | staged
         return [path for name, path in names.items() if name not in known]
 
@@ -95,7 +97,7 @@ class GitIgnore:
 
     def _excludes(self, repository: Repository, environment: dict[str, str], default: str) -> tuple[str, str]:
         """The file that git would use there, and its patterns."""
-        git = git_program(outside=self._places.project)
+        git = git_program(outside=self._path_policy.project)
         argv = [git, "config", "--show-scope", "-z", "--path", "--get", "core.excludesFile"]
         answer = b""
         with suppress(OSError, subprocess.TimeoutExpired):
@@ -105,6 +107,6 @@ class GitIgnore:
         scope, named, _ = os.fsdecode(answer).split("\0") if answer else ("global", default, "")
         path = os.path.join(repository.root, named)
         # An agent can write a repository's settings and links, and must not get a secret copied for it that way.
-        if scope in ("local", "worktree") or self._places.agent_can_write(path):
-            return path, self._places.files.script(path) or ""
+        if scope in ("local", "worktree") or self._path_policy.agent_can_write(path):
+            return path, self._path_policy.files.script(path) or ""
         return path, os.fsdecode(processes.read(path))

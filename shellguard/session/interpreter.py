@@ -8,7 +8,7 @@ import os
 import sys
 from contextlib import suppress
 
-from shellguard import bootstrap, locations
+from shellguard.system import bootstrap, locations
 
 _STARTUP = os.path.join(locations.PACKAGE, "session", "startup")
 _TRIAL = "import _signal, _socket, encodings, fcntl, select, termios; print(ascii(encodings.__file__))"

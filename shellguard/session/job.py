@@ -10,12 +10,13 @@ import time
 from contextlib import suppress
 from typing import Any
 
-from shellguard import processes, wire
+from shellguard import wire
 from shellguard.gate.loop import FLUSH_SECONDS, Gate
 from shellguard.sandbox.plan import SandboxError
 from shellguard.sandbox.running import Slot
 from shellguard.session.limits import Meter
 from shellguard.session.watch import Watch
+from shellguard.system import processes
 
 _GRACE_SECONDS = 1.0
 _LONG_SECONDS = 0.02  # from then on a command may be streaming, and its pipes are widened

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from shellguard.errors import ShellguardError
+from shellguard.system.errors import ShellguardError
 
 VARIABLE = "SHELLGUARD_LAUNCH"  # names a file in the state folder
 

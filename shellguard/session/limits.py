@@ -11,8 +11,9 @@ from contextlib import suppress
 
 from msgspec import Struct
 
-from shellguard import display, processes
+from shellguard.policy import display
 from shellguard.policy.model import Policy
+from shellguard.system import processes
 
 TIMED_OUT = 124
 _INHERITED = {  # with the option of `ulimit`

@@ -11,7 +11,6 @@ import re
 from msgspec import Struct
 from msgspec.structs import replace
 
-from shellguard import cache
 from shellguard.analysis.builtins import BUILTINS
 from shellguard.analysis.state import State
 from shellguard.analysis.values import is_known
@@ -20,6 +19,7 @@ from shellguard.policy.judge import Judge, strictest
 from shellguard.policy.verdict import CommandVerdict, Verdict
 from shellguard.session.wrappers import Wrapper
 from shellguard.syntax import ParseError, parse
+from shellguard.system import cache
 
 _SOURCED = re.compile(r"(?:source|if \.) '?(/[^'\n]*?/shell[-_]snapshots/[\w.-]+)")
 _RM_STAND_IN = re.compile(r"/.*/rm-guard/\w+/rm")
@@ -41,7 +41,7 @@ class Preludes:
 
     def of(self, wrapper: Wrapper, state: State, judge: Judge) -> Prelude | None:
         """None if the wrapper must be judged whole."""
-        if not wrapper.prelude or (wrapper.new_shell and judge.places.agent_can_write(wrapper.new_shell)):
+        if not wrapper.prelude or (wrapper.new_shell and judge.path_policy.agent_can_write(wrapper.new_shell)):
             return None
         snapshots = _SOURCED.findall(wrapper.prelude, 0, 16384)
         text = re.sub(r"gemini-shell-\w+", "gemini-shell", wrapper.prelude) if wrapper.folder else wrapper.prelude
@@ -64,7 +64,7 @@ def probes_in(verdict: Verdict, judge: Judge) -> list[CommandVerdict]:
         for command in verdict.commands
         if command.argv[1:] == ["-f"]
         and _RM_STAND_IN.fullmatch(path := command.argv[0] or "")
-        and not judge.places.agent_can_write(path)
+        and not judge.path_policy.agent_can_write(path)
     ]
 
 
@@ -83,7 +83,7 @@ def _follow(text: str, snapshots: list[str], state: State, judge: Judge) -> Prel
         return None
     verdict, after = judge.follow(text, state)
     # A snapshot is the user's own shell set-up, as long as the agent cannot write it.
-    trusted = [path for path in snapshots if not judge.places.agent_can_write(path)]
+    trusted = [path for path in snapshots if not judge.path_policy.agent_can_write(path)]
     probes = probes_in(verdict, judge)
     for command in verdict.commands:
         name, *arguments = command.argv or [":"]

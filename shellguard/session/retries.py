@@ -6,10 +6,11 @@ import os
 from contextlib import suppress
 from typing import Any
 
-from shellguard import display
 from shellguard.gate.events import RETRY_ORIGIN
+from shellguard.policy import display
 from shellguard.session.approvals import Approvals, Question
 from shellguard.session.watch import Watch
+from shellguard.system.messages import plain
 
 _GRANTS = {
     "filesystem.allow_write": "The user could add the path to filesystem.allow_write.",
@@ -26,11 +27,11 @@ def explain_failure(watch: Watch, text: str) -> bool:
     action, path, ruling = watch.last_blocked
     rows = [("grant", _GRANTS[ruling.rule])] if ruling.rule in _GRANTS else []
     headline = f"the sandbox blocked {path}"
-    if ruling.rule == "filesystem.allow_write" and not watch.has_mounts and watch.setup.places.is_scratch(path):
+    if ruling.rule == "filesystem.allow_write" and not watch.has_mounts and watch.setup.path_policy.is_scratch(path):
         rows = [("grant", "Here /tmp is the host's. The user could open it with `sandbox.tmp: host`.")]
     elif ruling.rule == "filesystem.allow_write" and watch.setup.policy.sandbox.mode != "plan":
         wanted = _path_to_grant(action, path)
-        label = f"retry with {display.plain(wanted[0])} writable" if wanted else "retry WITHOUT THE SANDBOX"
+        label = f"retry with {plain(wanted[0])} writable" if wanted else "retry WITHOUT THE SANDBOX"
         choices = ({"y": label, "s": f"{label} for the session"} if wanted else {}) | {"u": "retry WITHOUT THE SANDBOX"}
         question = Question(("retry", text, watch.cwd), f"{text} ({label})", ruling, watch.cwd, choices, wanted)
         grant, offer = watch.ask(question, [], headline, keeps_grant=True)

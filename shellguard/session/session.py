@@ -8,10 +8,10 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from shellguard import __version__, display, processes
+from shellguard import __version__
 from shellguard.audit.trail import Trail, timestamp
-from shellguard.errors import ShellguardError
 from shellguard.network.gateway import Caller
+from shellguard.policy import display
 from shellguard.policy.loading import request_for, require_narrow_root
 from shellguard.policy.verdict import Ruling
 from shellguard.sandbox.running import has_commands
@@ -27,7 +27,10 @@ from shellguard.session.setup import Setup
 from shellguard.session.setups import Setups
 from shellguard.session.shellargs import UsageError, read_shell_arguments
 from shellguard.session.watch import Watch
-from shellguard.system.recovery import recover
+from shellguard.system import processes
+from shellguard.system.errors import ShellguardError
+from shellguard.system.messages import plain
+from shellguard.system.transactions.recovery import recover
 
 _YIELD_SECONDS = 0.002  # the client and its caller get the processors before the next slot is forked
 
@@ -180,10 +183,10 @@ class Session:
             wants_retry = command.wants_retry
         except UsageError as error:
             status = SYNTAX_ERROR
-            channel.send("note", f"shellguard: {display.plain(str(error))}\n")
+            channel.send("note", f"shellguard: {plain(str(error))}\n")
         except Exception as error:
             status = FAILED
-            channel.send("note", f"shellguard: {display.plain(_cause(error))}\n")
+            channel.send("note", f"shellguard: {plain(_cause(error))}\n")
         for descriptor in descriptors.values():
             os.close(descriptor)
         if job:

@@ -8,22 +8,23 @@ from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
-from shellguard import locations
-from shellguard.analysis.files import RealFiles, is_within
+from shellguard.analysis.files import RealFiles
 from shellguard.network.gateway import Gateway, Rules
 from shellguard.policy import loading
-from shellguard.policy.authorship import Authorship
 from shellguard.policy.environment import PROXY_VARIABLES, clean_environment
+from shellguard.policy.git.repositories import Unstaged
 from shellguard.policy.judge import Backstop, Judge
-from shellguard.policy.machine import places_of
-from shellguard.policy.places import Places
-from shellguard.policy.repositories import Unstaged
+from shellguard.policy.rules.authorship import Authorship
+from shellguard.policy.rules.machine import path_policy_of
+from shellguard.policy.rules.paths import PathPolicy
 from shellguard.policy.sources import Request, are_unchanged
 from shellguard.sandbox.plan import INSIDE, Guard
 from shellguard.sandbox.running import Sandbox
 from shellguard.sandbox.survey import Survey
 from shellguard.session.git_ignore import GitIgnore
 from shellguard.session.shim import real_bash
+from shellguard.system import locations
+from shellguard.system.paths import is_within
 
 
 def identities_of(paths: Sequence[str]) -> list[int]:
@@ -41,14 +42,14 @@ class Setup:
         self.unstaged = unstaged
         self.environ = environ
         self.policy, self.sources = loading.load(request)
-        self.places = places_of(self.policy, request, environ)
-        self.places.authorship = authorship
+        self.path_policy = path_policy_of(self.policy, request, environ)
+        self.path_policy.authorship = authorship
         self.bash = real_bash(environ, request.project)
-        self.rules = Rules(self.places, environ)
+        self.rules = Rules(self.path_policy, environ)
         self.notices = list(self.policy.notices)  # said once
         self.warnings: list[str] = []  # said with every command
         self.sees_reads = False  # whether the gate is told of them
-        self.git_ignore = GitIgnore(self.places, unstaged, self.shared_path)
+        self.git_ignore = GitIgnore(self.path_policy, unstaged, self.shared_path)
         self.variables: dict[str, str] = {}
         self.names: dict[int, str] = {}
         self.mounted: list[str] = []
@@ -104,9 +105,9 @@ class Setup:
             self._judges[backstop, at_gate] = Judge(self._view(at_gate), backstop)
         return self._judges[backstop, at_gate]
 
-    def _view(self, at_gate: bool) -> Places:
+    def _view(self, at_gate: bool) -> PathPolicy:
         confinement = self.sandbox.confinement
-        view = copy.copy(self.places)
+        view = copy.copy(self.path_policy)
         view.files = RealFiles(self.sandbox.root, lambda path: bool(view.hiding(path)) or not view.is_readable(path))
         caches = [path for path in confinement.writable if path not in view.writable]
         if not self.sandbox.backend.has_mounts:

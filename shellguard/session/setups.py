@@ -8,23 +8,23 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 
 from shellguard.analysis.report import absolute
-from shellguard.audit.denials import follow_denials
 from shellguard.audit.trail import Trail
 from shellguard.gate.filters import filters
-from shellguard.locations import at_home
 from shellguard.network.gateway import CallerOf, Gateway
-from shellguard.policy.authorship import Authorship
-from shellguard.policy.places import DOTENV, SCRATCH
-from shellguard.policy.repositories import Unstaged
+from shellguard.policy.git.repositories import Unstaged
+from shellguard.policy.rules.authorship import Authorship
+from shellguard.policy.rules.paths import DOTENV, SCRATCH
 from shellguard.policy.sources import Request
 from shellguard.sandbox import backends
 from shellguard.sandbox.plan import Backend, Confinement, Guard, SandboxError, UnavailableError
 from shellguard.sandbox.planner import Planner
 from shellguard.sandbox.running import Sandbox
-from shellguard.sandbox.seatbelt import log_tag
+from shellguard.sandbox.seatbelt.backend import log_tag
+from shellguard.sandbox.seatbelt.denials import follow_denials
 from shellguard.sandbox.survey import Survey
 from shellguard.session import folders
 from shellguard.session.setup import Setup, identities_of
+from shellguard.system.locations import at_home
 
 _MAX_SETUPS = 4
 _IN_MEMORY = ("/var/tmp", "/dev/shm")
@@ -36,8 +36,8 @@ def _sees_enough(setup: Setup) -> bool:
 
 def _note_untracked(setup: Setup, guards: Sequence[Guard]) -> None:
     for guard in guards:
-        if guard.kind == "hidden" and any(group.id == DOTENV for group in setup.places.hidden.groups(guard.path)):
-            setup.places.suspect(guard.path)
+        if guard.kind == "hidden" and any(group.id == DOTENV for group in setup.path_policy.hidden.groups(guard.path)):
+            setup.path_policy.suspect(guard.path)
 
 
 class Setups:
@@ -92,7 +92,7 @@ class Setups:
             return True
         fresh = [guard for guard in guards if guard not in sandbox.guards]
         gone = [guard.path for guard in sandbox.guards.difference(guards) if guard.kind == "hidden"]
-        uncovered = [path for path in gone if os.path.isfile(path) and not setup.places.hiding(path)]
+        uncovered = [path for path in gone if os.path.isfile(path) and not setup.path_policy.hiding(path)]
         if not sandbox.backend.tighten(sandbox.pid, sandbox.confinement, fresh, uncovered):
             return False
         for other in self._sandboxes:  # what still runs in an older sandbox gets them too
@@ -136,9 +136,9 @@ class Setups:
         raise SandboxError(f"no sandbox, so nothing ran: {' '.join(failures)}")
 
     def _start_with(self, backend: Backend, setup: Setup, previous: Setup | None) -> None:
-        policy, places = setup.policy, setup.places
+        policy, path_policy = setup.policy, setup.path_policy
         backends.check_enforces(backend, policy)
-        planner = Planner(places, setup.environ, self._folder, self._temporary(backend, policy.sandbox.tmp))
+        planner = Planner(path_policy, setup.environ, self._folder, self._temporary(backend, policy.sandbox.tmp))
         confinement = planner.plan(has_mounts=backend.has_mounts)
         setup.notices += planner.notices()
         filesystem = policy.filesystem
@@ -148,7 +148,7 @@ class Setups:
             *filesystem.plan_writable,
             *(m.path for m in policy.sandbox.host_mounts),
         ]
-        paths = [absolute(at_home(name, places.home), places.project) for name in named]
+        paths = [absolute(at_home(name, path_policy.home), path_policy.project) for name in named]
         setup.mounted = [
             *paths,
             *confinement.writable,
@@ -159,7 +159,7 @@ class Setups:
         setup.identities = identities_of(setup.mounted)
         is_confined = backend.name != "none"
         is_closed = confinement.network != "open" and is_confined
-        setup.survey = Survey(places, confinement, masks_sockets=backend.has_mounts)
+        setup.survey = Survey(path_policy, confinement, masks_sockets=backend.has_mounts)
         try:
             _note_untracked(setup, setup.survey.guards() if is_confined else [])
             setup.sees_reads = policy.audit.files == "all" or not backend.has_mounts or setup.needs_reads()

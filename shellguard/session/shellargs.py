@@ -35,11 +35,11 @@ def read_shell_arguments(words: Sequence[str]) -> ShellArguments:
         word = pending.pop()
         if word in ("-", "--"):
             break
-        spelt = "--" + word.removeprefix("-").removeprefix("-")  # bash takes -login for --login
-        if spelt in _LONG or spelt in _LONG_WITH_VALUE:
-            if spelt in _LONG_WITH_VALUE and not pending:
+        long_form = "--" + word.removeprefix("-").removeprefix("-")  # bash takes -login for --login
+        if long_form in _LONG or long_form in _LONG_WITH_VALUE:
+            if long_form in _LONG_WITH_VALUE and not pending:
                 raise UsageError(f"{word}: option requires an argument")
-            long_options += [spelt, *([pending.pop()] if spelt in _LONG_WITH_VALUE else [])]
+            long_options += [long_form, *([pending.pop()] if long_form in _LONG_WITH_VALUE else [])]
             continue
         for letter in word[1:]:
             if letter not in _LETTERS:

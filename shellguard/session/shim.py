@@ -6,9 +6,9 @@ import zlib
 from collections.abc import Mapping
 from contextlib import suppress
 
-from shellguard import bootstrap, locations
-from shellguard.errors import ShellguardError
 from shellguard.session.interpreter import quick_interpreter
+from shellguard.system import bootstrap, locations
+from shellguard.system.errors import ShellguardError
 
 _HOOK = "shellguard-hook"
 

@@ -19,15 +19,15 @@ from typing import Any, NoReturn
 
 import msgspec
 
-from shellguard import locations, wire
-from shellguard.errors import ShellguardError
-from shellguard.network.relay import in_background
-from shellguard.sandbox import linux
+from shellguard import wire
 from shellguard.session import folders, limits
 from shellguard.session.channel import Channel, has_spoken
 from shellguard.session.request import ClientRequest
 from shellguard.session.session import Session
 from shellguard.session.setup import Setup
+from shellguard.system import linux, locations
+from shellguard.system.errors import ShellguardError
+from shellguard.system.threads import in_background
 
 IDLE_SECONDS = 8 * 3600
 _SPARE_THREADS = 3

@@ -8,19 +8,19 @@ import time
 from collections.abc import Hashable
 from typing import Any
 
-from shellguard import display
-from shellguard.audit.redaction import redact_words
 from shellguard.audit.trail import Event, Trail
 from shellguard.gate.events import Answer
+from shellguard.policy import display
+from shellguard.policy.git.repositories import Unstaged
 from shellguard.policy.judge import Judge, spell
-from shellguard.policy.places import has_glob
-from shellguard.policy.repositories import Unstaged
+from shellguard.policy.rules.paths import has_glob
 from shellguard.policy.verdict import Ruling, Verdict
 from shellguard.sandbox.plan import SandboxError
 from shellguard.session.approvals import Approvals, Grant, Question
 from shellguard.session.channel import Channel
 from shellguard.session.connections import Connections
 from shellguard.session.setup import Setup
+from shellguard.system.redaction import redact_words
 
 _MAX_NOTES = 20
 _MAX_BUFFERED = 512

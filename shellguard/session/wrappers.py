@@ -17,8 +17,8 @@ from typing import Any
 
 from msgspec import Struct
 
-from shellguard import locations
 from shellguard.syntax import ParseError, parse, tree
+from shellguard.system import locations
 
 _QUOTED = r"""(?:'[^']*+'|"'"|\\')++"""
 _BARE = r"[\w@%+=:,./-]++"

@@ -3,7 +3,7 @@
 Importing bashlex rebuilds the tables, which takes longer than a whole `shellguard check` may, so they are cached.
 """
 
-from shellguard import cache
+from shellguard.system import cache
 
 Production = tuple[str, int]
 Tables = tuple[list[dict[str, int]], list[dict[str, int]], list[Production]]

@@ -1,1 +1,1 @@
-"""Changes to files that happen whole or not at all. Nothing here knows of policies, runs or sessions."""
+"""What the operating system gives us: paths, files, processes, threads and the kernel's constants."""

@@ -1,6 +1,23 @@
-"""Errors and lists of paths, as parts of a sentence."""
+"""The parts of a message: text that stays text in a terminal, errors, and lists of paths."""
+
+import re
 
 _NAMED = 10
+_CONTROLS = "[\x00-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
+_ESCAPES = {"\n": "\\n", "\t": "\\t", "\r": "\\r"}
+
+
+def _escape(match: re.Match[str]) -> str:
+    code = ord(match[0])
+    code -= 0xDC00 if 0xDC80 <= code <= 0xDCFF else 0  # a byte that was not UTF-8
+    return _ESCAPES.get(match[0]) or (f"\\x{code:02x}" if code < 256 else f"\\u{code:04x}")
+
+
+def plain(text: str, limit: int = 0) -> str:
+    """One line with every control character escaped, cut to `limit` characters if that is given."""
+    if limit and len(text) > limit:
+        text = text[: limit - 1] + "\u2026"
+    return text if text.isascii() and text.isprintable() else re.sub(_CONTROLS, _escape, text)
 
 
 def describe(error: BaseException) -> str:

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from shellguard.errors import ShellguardError
+from shellguard.system.errors import ShellguardError
 
 _ENDING = () if sys.platform == "win32" else (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 

@@ -1,0 +1,1 @@
+"""`shellguard doctor`: finds out what works on this machine."""

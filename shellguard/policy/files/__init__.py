@@ -1,0 +1,1 @@
+"""Policy files: reading, layers, trust, and other tools' formats."""

@@ -1,0 +1,98 @@
+"""Readers for the scalars that have a form of their own. Each raises ValueError with what it expects."""
+
+import re
+from collections.abc import Callable
+from urllib.parse import urlsplit
+
+from shellguard.policy.files import globs
+from shellguard.policy.rules import expressions
+from shellguard.policy.rules.hosts import parse_host_rule, split_host_port
+
+_SECONDS = {"": 1, "ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
+
+
+def duration(text: str) -> float:
+    pieces = re.findall(r"(\d{1,9}(?:\.\d+)?) ?([a-z]*)", text.lower(), re.ASCII)
+    joined = "".join(number + unit for number, unit in pieces)
+    if not pieces or joined != text.lower().replace(" ", "") or any(unit not in _SECONDS for _, unit in pieces):
+        raise ValueError("write a time such as 90s, 10m or 1h")
+    return sum(float(number) * _SECONDS[unit] for number, unit in pieces)
+
+
+def size(text: str) -> int:
+    match = re.fullmatch(r"(\d{1,15}(?:\.\d+)?) ?(?:([kmgt])(i?))?(b?)", text.lower(), re.ASCII)
+    if not match:
+        raise ValueError("write a size such as 512MiB or 2GiB")
+    base = 1000 if match[4] and not match[3] else 1024
+    return min(int(float(match[1]) * base ** (" kmgt".index(match[2] or " "))), 2**62)
+
+
+def count(text: str) -> int:
+    if not re.fullmatch(r"[0-9]{1,9}", text):
+        raise ValueError("write a whole number")
+    return int(text)
+
+
+def port(text: str) -> int:
+    text = text.removesuffix(".0")
+    if not re.fullmatch(r"[0-9]{1,5}", text) or not 0 < int(text) < 65536:
+        raise ValueError("a port is a number from 1 to 65535")
+    return int(text)
+
+
+def _host_rule(text: str) -> str:
+    parse_host_rule(text)
+    return text
+
+
+def _proxy(text: str) -> str:
+    url = urlsplit(text)
+    if text and (url.scheme not in ("http", "https", "socks5", "socks5h") or not url.hostname or url.port == 0):
+        raise ValueError("write http://HOST:PORT or socks5://HOST:PORT")
+    return text
+
+
+def _address(text: str) -> str:
+    if text:
+        split_host_port(text)
+    return text
+
+
+def _variable(text: str) -> str:
+    if not re.fullmatch(r"[^=*\s]+\*?|\*", text):
+        raise ValueError("write a variable's name, or a prefix and *")
+    return text
+
+
+def _ssh_host(text: str) -> str:
+    if re.search(r"[/@\s]", text):
+        raise ValueError("write only the host, such as *.example.com")
+    return globs.check_size(text)
+
+
+_RULE_LISTS = ("command.deny", "command.ask", "command.allow", "ssh.denied_commands", "ssh.allowed_commands")
+_GLOB_LISTS = (
+    "filesystem.allow_read", "filesystem.allow_write", "filesystem.deny_read.paths", "filesystem.deny_read.unless",
+    "filesystem.deny_write.paths", "filesystem.deny_write.unless", "review.exclude", "tools.deny", "tools.ask",
+)  # fmt: skip
+
+READERS: dict[str, Callable[[str], object]] = {
+    "limits.timeout": duration,
+    "approvals.wait": duration,
+    "limits.memory": size,
+    "limits.file_size": size,
+    "limits.processes": count,
+    "network.forward_ports": port,
+    "network.expose_ports": port,
+    "network.allow": _host_rule,
+    "network.ask": _host_rule,
+    "network.deny": _host_rule,
+    "network.proxy_url": _proxy,
+    "network.http_proxy_url": _proxy,
+    "network.dns_addr": _address,
+    "env.passthrough": _variable,
+    "ssh.allowed_hosts": _ssh_host,
+    "ssh.denied_hosts": _ssh_host,
+    **{f"{key}.contains": expressions.check for key in _RULE_LISTS},
+    **dict.fromkeys(_GLOB_LISTS, globs.check_size),
+}

@@ -1,0 +1,1 @@
+"""What the rules say of a command, a path or a host."""

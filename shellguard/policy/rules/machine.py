@@ -1,0 +1,64 @@
+"""The places of a real project on this machine."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+
+from shellguard.analysis.files import RealFiles
+from shellguard.analysis.windows import WindowsFiles, shell_path
+from shellguard.policy.git.repositories import Tracked, git_directories
+from shellguard.policy.model import Policy
+from shellguard.policy.rules.authorship import Suspects
+from shellguard.policy.rules.paths import PathPolicy
+from shellguard.policy.sources import Request
+from shellguard.system import locations
+from shellguard.system.paths import ancestors, is_within
+
+
+def _around(state: str, project: str) -> list[str]:
+    """The state folder or, if it holds the project as a review run's copy, all of it but that and the shims."""
+    if not is_within(project, state) or project == state:
+        return [state]
+    later = [
+        os.path.join(state, name)
+        for name in ("audit", "sessions", "cache", "projects", "launches", "untracked", "trust.json")
+    ]
+    above = [folder for folder in ancestors(os.path.dirname(project)) if is_within(folder, state)]
+    beside = [entry.path for folder in above for entry in os.scandir(folder) if entry.name != "shim"]
+    return [path for path in dict.fromkeys([*later, *beside]) if not is_within(project, path)]
+
+
+def _exposed_installation(path_policy: PathPolicy) -> list[str]:
+    """Our own folders that a command could otherwise write. One that holds the project cannot be shut."""
+    folders = [shell_path(path) for path in locations.installation()]
+    return [
+        folder
+        for folder in folders
+        if any(is_within(folder, place) for place in (path_policy.project, *path_policy.writable))
+        and (is_within(folder, path_policy.project) or not is_within(path_policy.project, folder))
+    ]
+
+
+def path_policy_of(policy: Policy, request: Request, environ: Mapping[str, str]) -> PathPolicy:
+    project = request.project
+    git_dirs = git_directories(project)
+    own = {
+        "GIT": git_dirs,
+        "CONFIG": [locations.xdg(environ, "XDG_CONFIG_HOME", ".config")],
+        "DATA": [locations.xdg(environ, "XDG_DATA_HOME", ".local/share")],
+        "STATE": _around(os.path.realpath(request.state_dir), project),
+        "POLICY": [request.config_dir, *policy.files],
+    }
+    is_tracked = Tracked(project, suspects := Suspects(request.state_dir))
+    secret_keys = [
+        f"network.{name}" for name in ("proxy_url", "http_proxy_url") if "@" in getattr(policy.network, name)
+    ]
+    own["PROXY_POLICY"] = [path for key in secret_keys if not is_tracked(path := policy.origin(key).rpartition(":")[0])]
+    files = WindowsFiles() if os.name == "nt" else RealFiles()
+    own = {name: [shell_path(path) for path in paths] for name, paths in own.items()}
+    path_policy = PathPolicy(policy, shell_path(project), shell_path(request.home), files, own, is_tracked)
+    own["INSTALLATION"] = _exposed_installation(path_policy)
+    path_policy.suspect = suspects.add
+    files.is_secret = lambda path: bool(path_policy.hiding(path)) or not path_policy.is_readable(path)
+    return path_policy

@@ -1,0 +1,266 @@
+"""What a policy says of each path. The static rules, `check --read`, the mounts and the gate all ask here."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from fnmatch import fnmatchcase, translate
+from functools import cached_property
+
+from shellguard.analysis.files import Files
+from shellguard.analysis.report import Invocation, absolute
+from shellguard.analysis.values import UNKNOWN, escape_glob
+from shellguard.analysis.windows import shell_path
+from shellguard.policy.model import PathGroup, Policy
+from shellguard.policy.rules.authorship import Authorship
+from shellguard.system.locations import at_home
+from shellguard.system.paths import ancestors, is_within, normalize
+
+SCRATCH = "/tmp"
+DOTENV = "dotenv"  # the group whose files are no secret if git tracks them, or if a command has made them
+SYSTEM_PATHS = (
+    "/bin",
+    "/etc",
+    "/lib",
+    "/lib32",
+    "/lib64",
+    "/libx32",
+    "/nix",
+    "/opt",
+    "/sbin",
+    "/sys",
+    "/usr",
+    "/var/lib",
+)
+_ALWAYS_THERE = ("/dev", "/proc")
+
+_GLOB = re.compile(r"[*?[]")
+_ESCAPED = re.compile(r"\[([*?[])\]")
+
+
+def has_glob(text: str) -> bool:
+    return _GLOB.search(text) is not None
+
+
+def split_glob(glob: str) -> tuple[str, list[str]]:
+    """The path before a glob's first pattern, without escapes, and the names from there on."""
+    names = glob.split("/")
+    first = next((n for n, name in enumerate(names) if has_glob(_ESCAPED.sub("", name))), len(names))
+    return _ESCAPED.sub(r"\1", "/".join(names[:first])), names[first:]
+
+
+class PathSet:
+    """Absolute paths and globs, each standing for everything beneath it too. `**` is any number of folders."""
+
+    def __init__(self, entries: Iterable[tuple[str, PathGroup]], *, ignores_case: bool = False) -> None:
+        entries = list(entries)
+        self.literal: dict[str, list[PathGroup]] = {}
+        self.globs: list[tuple[str, list[str], PathGroup]] = []  # the folder before the glob, and what follows
+        self._folded = PathSet((pattern.lower(), group) for pattern, group in entries) if ignores_case else None
+        for pattern, group in entries:
+            folder, globs = split_glob(pattern)
+            if globs:
+                self.globs.append((folder + "/", globs, group))
+            else:
+                self.literal.setdefault(folder, []).append(group)
+
+    def groups(self, path: str) -> list[PathGroup]:
+        if self._folded:
+            return self._folded.groups(path.lower())
+        found = [group for each in ancestors(path) for group in self.literal.get(each, ())]
+        for base, globs, group in self.globs:
+            if path.startswith(base) and _begins_with(path[len(base) :].split("/"), globs):
+                found.append(group)
+        return found
+
+
+def _begins_with(names: Sequence[str], globs: Sequence[str]) -> bool:
+    ends = [0]  # each number of names that the globs so far can have taken
+    for glob in globs:
+        if glob == "**":
+            ends = list(range(ends[0], len(names) + 1))
+        else:
+            ends = [end + 1 for end in ends if end < len(names) and fnmatchcase(names[end], glob)]
+        if not ends:
+            return False
+    return True
+
+
+class PathPolicy:
+    def __init__(
+        self,
+        policy: Policy,
+        project: str,
+        home: str,
+        files: Files,
+        own: Mapping[str, Sequence[str]] | None = None,
+        is_tracked: Callable[[str], bool] = lambda path: False,
+    ) -> None:
+        """`own` gives the paths that `$NAME` stands for in a built-in group: shellguard's state, git's folders."""
+        self.policy = policy
+        self.files = files
+        self.project = project
+        self.project_glob = escape_glob(project)
+        self.home = files.resolve(home)
+        self.own = own or {}
+        self.is_tracked = is_tracked
+        self.authorship = Authorship()
+        self.suspect: Callable[[str], None] = lambda path: None  # remembers that a file was not git's
+        self.private: list[str] = []  # stand-ins for the user's folders, which only the gate sees as they are
+        self.sessions_own: list[str] = []
+        self.scratch = SCRATCH  # a back end without mounts has another
+        self.git_dirs = list(self.own.get("GIT", [project + "/.git"]))
+        filesystem, sandbox = policy.filesystem, policy.sandbox
+        hidden = [group for group in policy.builtin_hidden if not (sandbox.docker and group.id == "container-sockets")]
+        protected = [g for g in policy.builtin_protected if not (filesystem.allow_git_config and g.id == "git-config")]
+        self.hidden_groups = [*hidden, *filesystem.deny_read]
+        self.protected_groups = [*protected, *filesystem.deny_write]
+        self._exceptions: dict[int, PathSet] = {}
+        mounts = [mount.path for mount in sandbox.host_mounts if mount.mode == "rw"]
+        writable = [path for pattern in [*filesystem.allow_write, *mounts] for path in self.existing(pattern)]
+        writable = [path for path in writable if path != SCRATCH]
+        if sandbox.mode == "plan":
+            inside = [normalize(absolute(at_home(name, self.home), project)) for name in filesystem.plan_writable]
+            real = [path for path in inside if files.resolve(path) == path and files.is_directory(path)]
+            writable = [path for path in writable if not is_within(path, project) and not is_within(project, path)]
+            self.writable = [
+                *(path for path in self.git_dirs if files.resolve(path) == path),
+                *(path for path in real if path != project),
+                *writable,
+            ]
+        else:
+            self.writable = [project, *(path for path in self.git_dirs if not is_within(path, project)), *writable]
+        readable = [*filesystem.allow_read, *(mount.path for mount in sandbox.host_mounts)]
+        self.readable = [path for pattern in readable for path in self.existing(pattern)]
+
+    @cached_property
+    def hidden(self) -> PathSet:
+        return self._set(self.hidden_groups)
+
+    @cached_property
+    def protected(self) -> PathSet:
+        return self._set(self.protected_groups)
+
+    @cached_property
+    def notable_names(self) -> Callable[[str], object]:
+        """Matches each name that stands anywhere in a hidden or protected pattern."""
+        sets = (self.hidden, self.protected)
+        names = {
+            name
+            for each in sets
+            for path in (*each.literal, *(base for base, _, _ in each.globs))
+            for name in path.split("/")
+        }
+        matches = re.compile(
+            "|".join({translate(globs[-1]) for each in sets for _, globs, _ in each.globs}) or "$^"
+        ).match
+        return lambda name: name in names or matches(name)
+
+    @cached_property
+    def unwritable_system(self) -> tuple[str, ...]:
+        """The system's folders that hold no writable place, each ending in a slash."""
+        return tuple(f"{path}/" for path in SYSTEM_PATHS if not any(is_within(each, path) for each in self.writable))
+
+    def patterns(self, pattern: str) -> list[str]:
+        """The absolute globs that a policy's path stands for, before and after following links."""
+        pattern = shell_path(pattern)
+        head, _, tail = pattern.partition("/")
+        if head in ("~", "$HOME", "${HOME}"):
+            bases = [self.home]
+        elif head.startswith("$") and head[1:].isupper():
+            bases = list(self.git_dirs if head == "$GIT" else self.own.get(head[1:], ()))
+        else:
+            bases, tail = ["/" if pattern.startswith("/") else self.project], pattern
+        names = tail.removesuffix("/**").split("/")
+        first = next((n for n, name in enumerate(names) if has_glob(name)), len(names))
+        fixed = [normalize("/".join([base, *names[:first]])) for base in bases]
+        spellings = dict.fromkeys([*fixed, *map(self.files.resolve, fixed)])
+        return [normalize("/".join([escape_glob(path), *names[first:]])) for path in spellings]
+
+    def existing(self, pattern: str) -> list[str]:
+        """The real paths that a permission names. A glob counts for what it matches now."""
+        pattern = at_home(shell_path(pattern).removesuffix("/**"), self.home)
+        raw_paths = (
+            self.files.matches(absolute(pattern, self.project_glob))
+            if has_glob(pattern)
+            else [absolute(pattern, self.project)]
+        )
+        pairs = [(normalize(path), self.files.resolve(path)) for path in raw_paths]
+        # A link in the project is the agent's to make, so it grants nothing outside.
+        return [real for path, real in pairs if is_within(real, self.project) or not is_within(path, self.project)]
+
+    def _set(self, groups: Sequence[PathGroup]) -> PathSet:
+        entries = ((pattern, group) for group in groups for path in group.paths for pattern in self.patterns(path))
+        return PathSet(entries, ignores_case=self.files.ignores_case)
+
+    def exceptions(self, group: PathGroup) -> PathSet:
+        if id(group) not in self._exceptions:
+            self._exceptions[id(group)] = self._set([PathGroup(group.unless)])
+        return self._exceptions[id(group)]
+
+    def _group(self, paths: PathSet, path: str) -> PathGroup | None:
+        for group in paths.groups(path):
+            is_exempt = group.id == DOTENV and (
+                self.authorship.covers(path) or self.is_tracked(path) or self._in_folder_named_env(path)
+            )
+            if not is_exempt and not (group.unless and self.exceptions(group).groups(path)):
+                return group
+        return None
+
+    def _in_folder_named_env(self, path: str) -> bool:
+        """A virtual environment is often named `.env`."""
+        return not path.rpartition("/")[2].lower().startswith(".env") or self.files.is_directory(path)
+
+    def hiding(self, path: str) -> PathGroup | None:
+        return None if self._is_sessions_own(path) else self._group(self.hidden, path)
+
+    def protecting(self, path: str) -> PathGroup | None:
+        return None if self._is_sessions_own(path) else self._group(self.protected, path)
+
+    def _is_sessions_own(self, path: str) -> bool:
+        """Without mounts, the session's folders are used where they lie, in the state folder."""
+        return any(is_within(path, place) for place in self.sessions_own)
+
+    def is_scratch(self, path: str) -> bool:
+        """In the session's /tmp. A project or a home that lies under /tmp is the real one."""
+        if self.scratch != SCRATCH:
+            return is_within(path, self.scratch)
+        return is_within(path, SCRATCH) and not is_within(path, self.project) and not self._is_in_real_home(path)
+
+    def _is_in_real_home(self, path: str) -> bool:
+        return self.home not in ("/", SCRATCH) and is_within(path, self.home)
+
+    def is_writable(self, path: str) -> bool:
+        return self.is_scratch(path) or any(is_within(path, place) for place in self.writable) or self.is_private(path)
+
+    def is_private(self, path: str) -> bool:
+        """In a stand-in. The home folder and the project are the real ones, even if they lie under one."""
+        real = [place for place in (self.home, self.project) if is_within(path, place)]
+        return any(
+            is_within(path, place) and not any(is_within(each, place) for each in real) for place in self.private
+        )
+
+    def is_readable(self, path: str) -> bool:
+        if not self.policy.filesystem.default_deny_read or self.is_writable(path):
+            return True
+        return any(is_within(path, place) for place in (*SYSTEM_PATHS, *_ALWAYS_THERE, self.project, *self.readable))
+
+    def program_paths(self, invocation: Invocation) -> list[str]:
+        """The files that the command's first word may start."""
+        name = invocation.argv[0]
+        if "/" in name:
+            return [path if UNKNOWN in (path := absolute(name, cwd)) else normalize(path) for cwd in invocation.cwds]
+        for folder in invocation.search_path.split(":"):
+            if not folder.startswith("/") or UNKNOWN in folder:
+                paths = [absolute(f"{folder or '.'}/{name}", cwd) for cwd in invocation.cwds]
+                return [path if UNKNOWN in path else normalize(path) for path in paths]
+            if self.files.is_program(path := normalize(f"{folder}/{name}")):
+                return [path]
+        return []
+
+    def agent_can_write(self, path: str) -> bool:
+        if UNKNOWN in path:
+            return True
+        folder, _, name = path.rpartition("/")
+        spellings = (f"{self.files.resolve(folder).rstrip('/')}/{name}", self.files.resolve(path))
+        return any(self.is_writable(each) or is_within(each, self.project) for each in spellings)

@@ -1,0 +1,1 @@
+"""The Landlock back end."""
