@@ -23,20 +23,27 @@ filesystem:
   deny_write:
     - id: git-hooks
       paths: [$GIT/hooks, $GIT/modules/**/hooks]
+      git_actions: [mkdir]
+      git_names: ["*.sample"]
       reason: Git runs these later, outside the sandbox.
       instead: Put the hook in a tracked folder, and ask the user to install it.
     - id: git-config
       paths:
         [$GIT/config, $GIT/config.worktree, $GIT/commondir, $GIT/modules/**/config, $GIT/worktrees/*/config.worktree,
          .gitconfig]
+      lifted_by: filesystem.allow_git_config
+      git_actions: [chmod, attributes]    # how git probes the file system
+      git_sets_keys: true
       reason: It can make git run a program, outside the sandbox.
       instead: Use git config, which may change the harmless keys, or git -c for one command.
     - id: shell-startup
       paths: ["**/.envrc", .bashrc, .bash_profile, .profile, .zshrc, .zprofile, .zshenv, .ripgreprc]
+      git_checks_out: ["*"]
       reason: The user's shell runs it later, outside the sandbox.
       instead: Show the user the change.
     - id: editor-settings
       paths: [.vscode, .idea, .zed, .exrc, .nvim.lua, .dir-locals.el]
+      git_checks_out: ["*"]
       reason: The editor runs what it names, outside the sandbox.
       instead: Show the user the change.
     - id: agent-settings
@@ -44,10 +51,12 @@ filesystem:
         [.mcp.json, .claude/settings.json, .claude/settings.local.json, .claude/commands, .claude/agents, .claude/hooks,
          .codex, .gemini/settings.json, .cursor/hooks.json, .cursor/mcp.json, .opencode, opencode.json, opencode.jsonc,
          .aider.conf.yml]
+      git_checks_out: ["*"]
       reason: It decides what an agent may run.
       instead: Show the user the change.
     - id: guard-files
       paths: [.shellguard.yaml, .shellguard.yml, .shellguard.json, .shellguard.jsonc, $POLICY, $STATE, $INSTALLATION]
+      git_checks_out: [.shellguard*]
       reason: It belongs to shellguard.
       instead: Tell the user what you need.
 tests:

@@ -50,10 +50,13 @@ filesystem:
       reason: It holds the machine's passwords or keys.
     - id: container-sockets
       paths: [~/.docker/run, ~/.docker/desktop, ~/.colima, $DATA/containers/podman]
+      lifted_by: sandbox.docker
       reason: A container engine's socket controls the whole machine.
     - id: dotenv
       paths: ["**/.env", "**/.env.*"]
       unless: ["**/.env*.example", "**/.env*.sample", "**/.env*.template", "**/.env*.dist", "**/.env*.defaults"]
+      only_files: .env*                   # a virtual environment is often named .env
+      exempt: [tracked, authored]
       reason: Such files hold secrets.
       instead: Read .env.example for the names, and ask the user for a value.
     - id: proxy-credentials

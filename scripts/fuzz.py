@@ -15,6 +15,9 @@ from pathlib import Path
 import atheris
 
 with atheris.instrument_imports(include=["shellguard"]):
+    from shellguard.session.shellargs import UsageError, read_shell_arguments
+    from shellguard.session.wrappers import recognize
+
     from shellguard import wire
     from shellguard.network import names, proxy
     from shellguard.network.exits import RefusedError
@@ -22,8 +25,6 @@ with atheris.instrument_imports(include=["shellguard"]):
     from shellguard.policy.model import PolicyError
     from shellguard.policy.sources import Request
     from shellguard.policy.testing import ImaginaryMachine
-    from shellguard.session.shellargs import UsageError, read_shell_arguments
-    from shellguard.session.wrappers import recognize
 
 MACHINE = ImaginaryMachine("code")
 FOLDER = Path(tempfile.mkdtemp())

@@ -81,7 +81,7 @@ def run(
     import shlex
     import subprocess
 
-    from shellguard.session.shim import shim_path
+    from shellguard.client.shim import shim_path
     from shellguard.system import locations
 
     words = [os.fspath(args)] if isinstance(args, str | os.PathLike) else [os.fspath(word) for word in args]

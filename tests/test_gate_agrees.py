@@ -1,14 +1,14 @@
 """The gate and `check` give one answer. The cases go to the gate's decision alone: nothing is started."""
 
 import pytest
+from shellguard.gate.callers import Callers
+from shellguard.gate.starts import Start, ruling_on
 from world import REPOSITORY
 
 from shellguard.analysis.accesses import file_accesses
 from shellguard.analysis.report import absolute
 from shellguard.analysis.values import Glob, is_known
 from shellguard.analysis.walker import analyze
-from shellguard.gate.callers import Callers
-from shellguard.gate.starts import Start, ruling_on
 from shellguard.policy.judge import strictest
 from shellguard.policy.rules.conditions import VARIABLES
 from shellguard.policy.testing import ImaginaryMachine

@@ -5,9 +5,8 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from world import PYTHON
-
 from shellguard.session import interpreter, shim
+from world import PYTHON
 
 pytestmark = pytest.mark.linux
 

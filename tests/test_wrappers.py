@@ -4,7 +4,6 @@ import re
 import shlex
 
 import pytest
-
 from shellguard.session.wrappers import recognize
 
 

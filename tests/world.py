@@ -13,12 +13,13 @@ import time
 from importlib.util import find_spec
 from pathlib import Path
 
+from shellguard.system.bootstrap import LIBRARIES
+
 REPOSITORY = Path(__file__).resolve().parent.parent
 PYTHON = os.path.realpath(sys.executable)
 ORDINARY = pwd.getpwnam("daemon") if os.getuid() == 0 else None  # None: whoever runs the tests
 SERVER = "192.0.2.10"  # an address of the namespace's own loopback device
 HOSTS = f"127.0.0.1 localhost sneaky.test\n{SERVER} allowed.test other.test denied.test sub.wild.test registry.test\n"
-_LIBRARIES = ("msgspec", "yaml", "bashlex", "h11", "dnslib", "prompt_toolkit", "wcwidth", "pyseccomp", "regex")
 _NAMESPACE = f"""
 ip link set lo up && ip addr add {SERVER}/32 dev lo && mount --bind "$1/hosts" /etc/hosts &&
 {{ [ ! -e /etc/resolv.conf ] || mount --bind "$1/resolv.conf" /etc/resolv.conf; }} && echo ready && read -r _
@@ -75,7 +76,7 @@ class Installation:
         shutil.copytree(REPOSITORY / "shellguard", library / "shellguard", ignore=shutil.ignore_patterns("__pycache__"))
         for name in ("grammar", "policies"):
             shutil.copytree(REPOSITORY / name, library / "shellguard/data" / name)
-        for spec in filter(None, map(find_spec, _LIBRARIES)):
+        for spec in filter(None, map(find_spec, LIBRARIES)):
             origin = Path(spec.origin)
             shutil.copytree(origin.parent, library / spec.name) if spec.submodule_search_locations else shutil.copy(
                 origin, library

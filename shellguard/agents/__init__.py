@@ -1,1 +1,1 @@
-"""What each coding agent needs: its hook, its settings, and how it is started."""
+"""What each coding agent needs: its wrapper, its hook, its settings, and how it is started."""

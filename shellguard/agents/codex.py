@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import json
+import re
 import subprocess
 import threading
 from collections.abc import Mapping
@@ -11,9 +12,19 @@ from contextlib import suppress
 from typing import Any
 
 from shellguard import __version__
+from shellguard.agents.ownership import is_ours
+from shellguard.agents.wrappers import QUOTED_WORD, Wrapper, word_value
 from shellguard.system.errors import ShellguardError
 
 TRUST_STEPS = "start `codex`, type /hooks, and trust the shellguard hook"
+_END = re.compile(rf"\nexec '(/[^']*/bash)' -c ({QUOTED_WORD})")
+
+
+def unwrap(text: str) -> Wrapper | None:
+    end = _END.fullmatch(text, max(text.find("\nexec '"), 0)) if text.startswith("__CODEX_SNAPSHOT_") else None
+    if end and (command := word_value(end[2])) is not None:
+        return Wrapper(text, command, end.span(2), text[: end.start()], new_shell=end[1])
+    return None
 
 
 def _toml(value: Any) -> str:
@@ -52,7 +63,7 @@ def listed_hooks(
                 for message in map(json.loads, server.stdout):
                     if message.get("id") == 2:
                         hooks = [hook for place in message["result"]["data"] for hook in place["hooks"]]
-                        return [hook for hook in hooks if "/shellguard/shim/" in json.dumps(hook)]
+                        return [hook for hook in hooks if is_ours(hook)]
         finally:
             deadline.cancel()
             server.terminate()

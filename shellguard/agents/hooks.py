@@ -12,19 +12,19 @@ from urllib.parse import urlsplit
 from msgspec import Struct
 
 from shellguard.api import Checker
-from shellguard.audit.trail import Trail
+from shellguard.audit.admission import Submission, admit
+from shellguard.audit.trail import Recorder, Trail
+from shellguard.client.shim import shim_path
 from shellguard.network.registries import Registries
 from shellguard.policy import display
 from shellguard.policy.judge import Backstop, strictest
 from shellguard.policy.loading import request_for, require_narrow_root
 from shellguard.policy.rules.hosts import HostJudge, split_host_port
 from shellguard.policy.verdict import Ruling
-from shellguard.session.launches import VARIABLE, launch_of
-from shellguard.session.shim import shim_path
+from shellguard.protocol.launches import VARIABLE, launch_of
 from shellguard.system import locations
 from shellguard.system.errors import ShellguardError
 from shellguard.system.paths import is_within
-from shellguard.system.redaction import redact
 
 AGENTS = ("claude", "codex", "gemini", "cursor")
 _SHELL_TOOLS = {"Bash", "Shell", "Monitor", "run_shell_command", "shell", "shell_command", "exec_command"}
@@ -91,35 +91,33 @@ def answer(agent: str, payload: Any, environ: Mapping[str, str], *, rewrites: bo
     has_shim = _has_shim_behind(agent, environ)
     checker = Checker(request, environ, Backstop.GATE if has_shim or rewrites else Backstop.NOTHING)
     rulings = [(tool, checker.judge.tool(tool))]
-    rewritten = None
+    rewritten, deferred = None, False
     if tool in _SHELL_TOOLS:
         text = given.get("command")
         text = shlex.join(map(str, text)) if isinstance(text, list) else text
         if not isinstance(text, str):
             raise ShellguardError(f"the input of {tool} holds no command")
         directory = os.path.realpath(os.path.join(cwd, given.get("workdir") or given.get("dir_path") or ""))
-        subject, ruling, _ = display.deciding(checker.judge.text(text, checker.state(environ, directory)), text)
-        if ruling.verdict == "deny" or not (has_shim or rewrites):  # otherwise the shim asks, so that it is asked once
-            rulings.append((subject, ruling))
+        verdict = checker.judge.text(text, checker.state(environ, directory))
+        if verdict.verdict == "deny" or not (has_shim or rewrites):  # otherwise the shim asks, so that it is asked once
+            deciding, deferred = display.deciding(verdict, text), verdict.deferred
+            rulings.append((deciding.subject, deciding.ruling))
         if rewrites and not has_shim:
             rewritten = {**given, "command": _through_shim(text, agent, payload, request.project, environ)}
     else:
         rulings += _other_rulings(tool, given, cwd, checker, environ)
     ruling = strictest([each for _, each in rulings])
-    if ruling.verdict == "allow":
+    if ruling.verdict == "allow":  # a command is recorded by the shim, as it runs
         return Answer("allow", rewritten=rewritten)
     subject = next(subject for subject, each in rulings if each is ruling)
     session = environ.get("SHELLGUARD_SESSION") or f"{agent}-hook"
-    fields = {
-        "text": redact(subject),
-        "cwd": cwd,
-        "agent": agent,
-        "tool": tool,
-        "verdict": ruling.verdict,
-        "rule": ruling.rule,
-    }
-    Trail(environ, session).add("command", command=os.urandom(6).hex(), **fields)
-    return Answer(ruling.verdict, display.refusal(subject, ruling).rstrip(), rewritten)
+    recorder = Recorder(Trail.of_user(environ, session=session, project=request.original or request.project))
+    submission = Submission(
+        text=subject, cwd=cwd, subject=subject, ruling=ruling, deferred=deferred, agent=agent, tool=tool
+    )
+    refusal = admit(submission, recorder, ask=None)  # the agent puts an `ask` to its user itself
+    recorder.flush()
+    return Answer(ruling.verdict, refusal.message.rstrip() if refusal else "", rewritten)
 
 
 def _other_rulings(

@@ -7,12 +7,14 @@ import tempfile
 import msgspec
 
 from shellguard.agents import wiring
+from shellguard.client import sessions
 from shellguard.policy import loading
 from shellguard.policy.sources import Request
-from shellguard.session import folders
-from shellguard.session.launches import VARIABLE, Launch
+from shellguard.protocol import folders
+from shellguard.protocol.launches import VARIABLE, LaunchSettings
 from shellguard.system import locations
 from shellguard.system.errors import ShellguardError
+from shellguard.system.files import make_temporary_folder, remove_tree
 from shellguard.system.foreground import run_in_foreground
 
 
@@ -26,10 +28,18 @@ def launch_agent(
     if loading.load(request)[0].sandbox.backend == "container":
         raise ShellguardError("an agent goes into a container whole: `shellguard run --backend container -- AGENT`")
     folder = tempfile.mkdtemp(dir=locations.make_private_dir(os.path.join(request.state_dir, "launches")))
-    temporary = folders.make_temporary()
+    temporary = make_temporary_folder()
     name = f"{agent}-{os.getpid()}"
     try:
-        launch = Launch(request.policy, request.original, request.options, variables, approve, temporary, os.getpid())
+        launch = LaunchSettings(
+            policy=request.policy,
+            original=request.original,
+            options=request.options,
+            variables=variables,
+            approve=approve,
+            temporary=temporary,
+            owner=os.getpid(),
+        )
         locations.write_atomically(folder + "/launch.json", msgspec.json.encode(launch), syncs=False)
         environ = {**os.environ, VARIABLE: folder + "/launch.json", "TMPDIR": temporary, "PWD": cwd}
         environ |= {"SHELLGUARD_SESSION": name, "SHELLGUARD_PROJECT": request.project}
@@ -38,6 +48,6 @@ def launch_agent(
     finally:
         for session_folder in folders.session_folders(os.environ):
             if (identity := folders.read_identity(session_folder)) and identity.name == name:
-                folders.stop(session_folder)
-        folders.remove_tree(folder)
-        folders.remove_tree(temporary)
+                sessions.stop(session_folder)
+        remove_tree(folder)
+        remove_tree(temporary)

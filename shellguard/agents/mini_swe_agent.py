@@ -9,7 +9,7 @@ from typing import Any
 
 from minisweagent.environments.local import LocalEnvironment
 
-from shellguard.session.shim import shim_path
+from shellguard.client.shim import shim_path
 from shellguard.system import locations
 
 

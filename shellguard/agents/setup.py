@@ -12,6 +12,7 @@ import yaml
 from msgspec import Struct
 
 from shellguard.agents import wiring
+from shellguard.agents.ownership import is_ours
 from shellguard.agents.settings_files import parse_settings, read_settings
 from shellguard.policy.files.document import without_comments
 from shellguard.system import locations
@@ -43,14 +44,12 @@ def _written(data: dict[str, Any], path: str, before: str | None, old: dict[str,
 def _without_ours(now: Any, earlier: Any) -> Any:
     """`now`, less what is ours. What we displaced comes back from `earlier`."""
     if isinstance(now, list):
-        return [each for each in now if not wiring.is_ours(each)]
+        return [each for each in now if not is_ours(each)]
     if not isinstance(now, dict):
         return earlier
     earlier = earlier if isinstance(earlier, dict) else {}
-    kept = {
-        key: _without_ours(value, earlier.get(key)) if wiring.is_ours(value) else value for key, value in now.items()
-    }
-    return {key: value for key, value in kept.items() if value or key in earlier or not wiring.is_ours(now[key])}
+    kept = {key: _without_ours(value, earlier.get(key)) if is_ours(value) else value for key, value in now.items()}
+    return {key: value for key, value in kept.items() if value or key in earlier or not is_ours(now[key])}
 
 
 def _memory_path(agent: str, environ: Mapping[str, str]) -> str:
@@ -80,7 +79,7 @@ def plan(agent: str, environ: Mapping[str, str], *, undoes: bool) -> Change:
 
 def apply(agent: str, change: Change, environ: Mapping[str, str], *, undoes: bool) -> None:
     target = os.path.realpath(change.path)  # dotfiles are often links
-    if not undoes and not wiring.is_ours(change.before):
+    if not undoes and not is_ours(parse_settings(change.before, change.path)):
         memory = {"version": _VERSION, "path": change.path, "before": change.before, "after": change.after}
         locations.write_atomically(_memory_path(agent, environ), json.dumps(memory).encode())
     if change.after is None:

@@ -5,12 +5,13 @@ from __future__ import annotations
 import json
 import os
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
 from shellguard.agents import codex
-from shellguard.session.shim import hook_path, shim_path
+from shellguard.agents.ownership import is_ours, our_programs
+from shellguard.client.shim import hook_path, shim_path
 from shellguard.system import locations
 from shellguard.system.errors import ShellguardError
 
@@ -20,7 +21,7 @@ _HOOK_SECONDS = 60
 
 
 def hook_command(agent: str, environ: Mapping[str, str]) -> str:
-    return shlex.join([hook_path(environ), agent, *["--rewrite"] * (agent in ("codex", "gemini"))])
+    return shlex.join([hook_path(environ), agent, *(["--rewrite"] if agent in ("codex", "gemini") else [])])
 
 
 def settings_path(agent: str, environ: Mapping[str, str]) -> str:
@@ -58,28 +59,11 @@ def settings(agent: str, environ: Mapping[str, str]) -> dict[str, Any]:
     return {"shell": shim} if agent == "opencode" else {"set-env": [f"SHELL={shim}"]}
 
 
-def is_ours(value: object) -> bool:
-    return "/shellguard/shim/" in json.dumps(value, default=str)
-
-
-def _texts(value: object) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for each in value.values() if isinstance(value, dict) else value:
-            yield from _texts(each)
-
-
 def wired_programs(agent: str, environ: Mapping[str, str]) -> list[str]:
     """The shims and hooks that an agent's settings name. Raises ShellguardError if those cannot be read."""
     from shellguard.agents.settings_files import read_settings
 
-    ours = [
-        text.removeprefix("SHELL=") for text in _texts(read_settings(settings_path(agent, environ))[1]) if is_ours(text)
-    ]
-    with suppress(ValueError):  # a hook is a command line
-        ours = [text if text.endswith("/bash") else next(filter(is_ours, shlex.split(text))) for text in ours]
-    return list(dict.fromkeys(ours))
+    return list(dict.fromkeys(our_programs(read_settings(settings_path(agent, environ))[1])))
 
 
 def is_wired(agent: str, environ: Mapping[str, str]) -> bool:

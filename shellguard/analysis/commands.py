@@ -9,11 +9,11 @@ from functools import reduce
 from msgspec.structs import replace
 
 from shellguard.analysis import assignments, builtins, output
-from shellguard.analysis.accesses import file_accesses
 from shellguard.analysis.builtins import BUILTINS, DECLARERS, Outcome
 from shellguard.analysis.context import Context, Frame, Shell
 from shellguard.analysis.grammar import read
-from shellguard.analysis.launchers import Child, children_of, interpreted_stream, source_of
+from shellguard.analysis.invocations import apply_grammar
+from shellguard.analysis.launchers import Child, interpreted_stream, source_of
 from shellguard.analysis.redirects import Redirection, follow_redirects
 from shellguard.analysis.report import Access, Invocation, Stream, absolute
 from shellguard.analysis.sites import Site
@@ -85,18 +85,18 @@ class CommandWalker(TextWalker):
         if not (argv or exports or accesses):
             return None
         invocation = Invocation(
-            tuple(argv),
-            read(argv),
-            state.cwds,
-            context.span or span,
-            context.via,
-            "builtin" if not argv or argv[0] in BUILTINS else "program",
-            exports,
-            state.scalar("PATH"),
-            list(accesses),
-            context.stdin,
-            context.launcher,
-            context.host,
+            argv=tuple(argv),
+            parsed=read(argv),
+            cwds=state.cwds,
+            span=context.span or span,
+            via=context.via,
+            kind="builtin" if not argv or argv[0] in BUILTINS else "program",
+            exports=exports,
+            search_path=state.scalar("PATH"),
+            accesses=list(accesses),
+            stdin=context.stdin,
+            launcher=context.launcher,
+            host=context.host,
             is_doubtful=context.in_script and (not context.is_sure or context.shell.may_have_ended),
             environment=state.exports,
         )
@@ -162,8 +162,7 @@ class CommandWalker(TextWalker):
     def _start(self, invocation: Invocation, state: State, context: Context, site: Site) -> Outcome:
         """Run a builtin or a program."""
         parsed = invocation.parsed
-        invocation.accesses += file_accesses(invocation.argv, parsed)
-        children = children_of(invocation)
+        children = apply_grammar(invocation)
         if not children and context.sink and invocation.argv[0] not in ("eval", "source", "."):
             text = output.printed(invocation, state, self.record.files)
             context.sink.texts.append(text if context.prints_surely or not text else UNKNOWN)
@@ -269,8 +268,6 @@ class CommandWalker(TextWalker):
         return _with(outcome, arguments=state.arguments)
 
     def _launch(self, child: Child, launcher: Invocation, state: State, context: Context, site: Site) -> None:
-        launch = launcher.parsed.grammar.launch if launcher.parsed.grammar else None
-        launcher.is_pure_launcher = bool(launch and launch.pure)
         if not launcher.is_pure_launcher and context.sink:
             context.sink.texts.append(UNKNOWN)
             context = replace(context, sink=None)

@@ -14,13 +14,19 @@ MAX_MATCHES = 256
 
 
 class Files(Protocol):
+    root: str  # what to put before a path, to reach the file from this process
     ignores_case: bool
 
     def is_directory(self, path: str) -> bool: ...
 
     def exists(self, path: str) -> bool: ...
 
+    def is_file(self, path: str) -> bool: ...
+
     def is_program(self, path: str) -> bool: ...
+
+    def names(self, folder: str) -> list[str]:
+        """Raises OSError."""
 
     def resolve(self, path: str) -> str:
         """`path` without symbolic links and `..`."""
@@ -35,6 +41,7 @@ class Files(Protocol):
 class ImaginaryFiles:
     """A machine that holds only some folders, so that verdicts are the same everywhere."""
 
+    root = ""
     ignores_case = False
 
     def __init__(self, directories: Iterable[str]) -> None:
@@ -44,6 +51,14 @@ class ImaginaryFiles:
         return any(directory.startswith(path.rstrip("/") + "/") for directory in self._directories)
 
     exists = is_directory
+
+    def is_file(self, path: str) -> bool:
+        return False
+
+    def names(self, folder: str) -> list[str]:
+        start = folder.rstrip("/") + "/"
+        inside = (each.removeprefix(start) for each in self._directories if each.startswith(start) and each != start)
+        return list(dict.fromkeys(each.partition("/")[0] for each in inside))
 
     def is_program(self, path: str) -> bool:
         return True
@@ -81,6 +96,12 @@ class RealFiles:
 
     def exists(self, path: str) -> bool:
         return bool(self._mode(path))
+
+    def is_file(self, path: str) -> bool:
+        return stat.S_ISREG(self._mode(path))
+
+    def names(self, folder: str) -> list[str]:
+        return os.listdir(self._native(folder))
 
     def is_program(self, path: str) -> bool:
         mode = self._mode(path)

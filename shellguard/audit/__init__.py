@@ -1,1 +1,1 @@
-"""The audit trail: writing records, and reading them back."""
+"""The audit trail: typed events, the sinks that they go to, and the one way in which a command is admitted."""

@@ -120,4 +120,4 @@ def render(verdict: Verdict) -> str:
     later = ", with the unknown part judged as it runs" * (verdict.deferred and verdict.verdict == "allow")
     lines.append(paint(verdict.verdict, verdict.verdict) + later)
     ruling = Ruling(verdict.verdict, verdict.rule, verdict.origin, verdict.reason, verdict.instead)
-    return "\n".join([*lines, *display.rows(display.details(ruling))])
+    return "\n".join([*lines, *display.lines(display.details(ruling))])

@@ -38,7 +38,9 @@ def guarded(work: Callable[[], int], failure: int) -> int:
     except OSError as error:
         warn(f"{error.filename}: {error.strerror}" if error.filename else error.strerror or str(error))
     except Exception as error:
-        warn(f"internal error: {error!r}")
+        from shellguard.system import logs
+
+        warn(logs.internal_error(error, "the command line has failed"))
     else:
         return status
     return failure
@@ -69,7 +71,6 @@ def print_json(data: object, *, indent: int | None = 2) -> None:
 def new_parser(name: str, *examples: str, usage: str | None = None) -> ArgumentParser:
     import argparse
 
-    vars(argparse)["_"] = lambda message: message  # looking for translations that Python does not ship imports `locale`
     return argparse.ArgumentParser(
         prog=f"shellguard {name}",
         usage=usage,

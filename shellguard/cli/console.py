@@ -16,16 +16,18 @@ from prompt_toolkit.layout import FormattedTextControl, HSplit, Layout, Window
 from prompt_toolkit.styles import Style
 
 from shellguard.audit.reading import read_trail
-from shellguard.audit.trail import timestamp
+from shellguard.audit.sinks import timestamp
 from shellguard.cli import common
 from shellguard.cli.log import describe
-from shellguard.session import folders
-from shellguard.session.asking import MEANINGS
+from shellguard.client import sessions
+from shellguard.protocol import folders
+from shellguard.protocol.commands import CHOICE_BY_KEY
+from shellguard.protocol.control import PendingRequest
 from shellguard.system.errors import ShellguardError
 from shellguard.system.messages import plain
 from shellguard.system.threads import in_background
 
-_CHOICES = MEANINGS | {"n": "deny"}
+_CHOICES = CHOICE_BY_KEY | {"n": "deny"}
 _SETTLE_SECONDS = 0.3  # a key that was meant for one request must not answer the next
 
 
@@ -36,7 +38,7 @@ def console_parser() -> ArgumentParser:
 class _Console:
     def __init__(self) -> None:
         self.activity: deque[dict[str, Any]] = deque(maxlen=200)
-        self.pending: list[tuple[str, dict[str, Any]]] = []  # each with its session's folder
+        self.pending: list[tuple[str, PendingRequest]] = []  # each with its session's folder
         self.selected = ""
         self._selected_at = 0.0
         self._sessions = 0
@@ -50,46 +52,44 @@ class _Console:
 
     def poll(self) -> None:
         while True:
-            sessions = list(folders.live_sessions(os.environ))
-            pending = [(folder, question) for folder, status in sessions for question in status["pending"]]
-            self._sessions = len(sessions)
+            live = list(sessions.live_sessions(os.environ))
+            pending = [(session.folder, question) for session in live for question in session.status.pending]
+            self._sessions = len(live)
             with self._lock:
                 self.pending = pending
-                if self.selected not in (question["id"] for _, question in pending):
-                    self.selected, self._selected_at = pending[-1][1]["id"] if pending else "", time.monotonic()
+                if self.selected not in (question.id for _, question in pending):
+                    self.selected, self._selected_at = pending[-1][1].id if pending else "", time.monotonic()
             time.sleep(0.1)
 
     def move(self, step: int) -> None:
         with self._lock:
-            identifiers = [question["id"] for _, question in self.pending]
+            identifiers = [question.id for _, question in self.pending]
             if self.selected in identifiers:
                 self.selected = identifiers[(identifiers.index(self.selected) + step) % len(identifiers)]
 
     def answer(self, key: str) -> None:
         with self._lock:
-            chosen = [each for each in self.pending if each[1]["id"] == self.selected]
+            chosen = [each for each in self.pending if each[1].id == self.selected]
             wait = self._selected_at + _SETTLE_SECONDS - time.monotonic()
         if chosen and (wait <= 0 or len(self.pending) == 1):
-            folders.ask(chosen[0][0], "answer", self.selected, _CHOICES[key])
+            sessions.answer(chosen[0][0], self.selected, _CHOICES[key])
 
     def title(self) -> str:
         return f" shellguard console: {self._sessions} sessions, {len(self.pending)} waiting. q quits"
 
     def requests(self) -> StyleAndTextTuples:
         text: StyleAndTextTuples = []
-        for _, question in (
-            self.pending[-8:] if self.selected in [q["id"] for _, q in self.pending[-8:]] else self.pending
-        ):
-            if question["id"] != self.selected:
-                text.append(("class:dim", f"  {plain(question['subject'], 76)}\n"))
+        for _, question in self.pending[-8:] if self.selected in [q.id for _, q in self.pending[-8:]] else self.pending:
+            if question.id != self.selected:
+                text.append(("class:dim", f"  {plain(question.subject, 76)}\n"))
                 continue
-            keys = ", ".join(f"[{key}] {label}" for key, label in {**question["choices"], "n": "deny"}.items())
+            keys = ", ".join(f"[{key}] {label}" for key, label in {**question.choices, "n": "deny"}.items())
             text += [
-                ("class:ask bold", f"> {plain(question['subject'], 1200)}\n"),
+                ("class:ask bold", f"> {plain(question.subject, 1200)}\n"),
                 (
                     "",
-                    f"    in:  {plain(question['cwd'])}\n"
-                    f"    why: {plain(question['reason'] or '')} ({plain(question['rule'] or '')})\n",
+                    f"    in:  {plain(question.cwd)}\n"
+                    f"    why: {plain(question.reason or '')} ({plain(question.rule or '')})\n",
                 ),
                 ("bold", f"    {keys}\n"),
             ]
@@ -132,8 +132,8 @@ def console(options: Namespace) -> int:
         Window(FormattedTextControl(" Activity, newest first (UTC)"), height=1, style="reverse"),
         Window(FormattedTextControl(view.recent)),
     ]
-    in_background(view.follow_trail)
-    in_background(view.poll)
+    in_background("trail reader", view.follow_trail)
+    in_background("session poller", view.poll)
     style = Style.from_dict(common.TERMINAL_STYLES)
     Application[None](Layout(HSplit(windows)), style, key_bindings=keys, full_screen=True, refresh_interval=0.1).run()
     return 0

@@ -4,7 +4,6 @@ import os
 import shlex
 from argparse import ArgumentParser, Namespace
 
-from shellguard.analysis.windows import shell_path
 from shellguard.api import Checker
 from shellguard.cli import common
 from shellguard.container.arguments import WORKSPACE, Folders, run_arguments
@@ -12,10 +11,7 @@ from shellguard.container.engines import Engine, choose
 from shellguard.container.image import DEFAULT_IMAGE
 from shellguard.policy.model import Policy
 from shellguard.policy.testing import HOME, PROJECT, imaginary_path_policy
-from shellguard.sandbox import backends
-from shellguard.sandbox.planner import Planner
-from shellguard.sandbox.survey import Survey
-from shellguard.system import locations
+from shellguard.sandbox.profiles import profile_of
 
 
 def profile_parser() -> ArgumentParser:
@@ -30,18 +26,13 @@ def profile(options: Namespace) -> int:
     if checker.policy.sandbox.backend == "container":
         print(_container_command(checker.policy))
         return 0
-    backend = backends.named(backends.names(checker.policy.sandbox.backend)[0])
-    common.warn_of(f"{backend.name} cannot enforce {key}: {why}" for key, why in backend.gaps(checker.policy))
     path_policy, environ = checker.path_policy, dict(os.environ)
     if os.name == "nt":
         common.warn_of([f"Windows has no sandbox, so this is the profile for an empty project at {PROJECT}"])
         path_policy, environ = imaginary_path_policy(checker.policy), {"HOME": HOME}
-    folder = shell_path(locations.state_dir(environ)) + "/sessions/SESSION"
-    temporary = folder + "/tmp" if backend.has_mounts else "/tmp/shellguard-SESSION"
-    temporary = "/tmp" if checker.policy.sandbox.tmp == "host" else temporary
-    confinement = Planner(path_policy, environ, folder, temporary, creates=False).plan(has_mounts=backend.has_mounts)
-    guards = [] if os.name == "nt" else Survey(path_policy, confinement, masks_sockets=backend.has_mounts).guards()
-    print(backend.profile(confinement, guards), end="")
+    profile = profile_of(path_policy, environ)
+    common.warn_of(profile.warnings)
+    print(profile.text, end="")
     return 0
 
 

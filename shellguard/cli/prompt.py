@@ -19,7 +19,7 @@ from shellguard.api import Checker
 from shellguard.cli.common import TERMINAL_STYLES
 from shellguard.policy.loading import request_for
 from shellguard.policy.sources import are_unchanged
-from shellguard.session.feed import awaited
+from shellguard.syntax.lines import awaited
 from shellguard.system import locations
 from shellguard.system.errors import ShellguardError
 from shellguard.system.messages import plain
@@ -68,8 +68,8 @@ class Prompt:
         why = f"{verdict.error.kind} error" if verdict.error else why
         return [(f"class:{verdict.verdict}", verdict.verdict + (f": {plain(why, 30)}" if why else ""))]
 
-    def __call__(self, cwd: str) -> str | None:
-        """The next command, or None at the end."""
+    def __call__(self, cwd: str) -> str:
+        """The next command, or nothing at the end."""
         self._cwd = cwd
         with suppress(OSError):
             os.chdir(cwd)  # for completion
@@ -89,4 +89,4 @@ class Prompt:
             except KeyboardInterrupt:
                 continue
             except EOFError:
-                return None
+                return ""

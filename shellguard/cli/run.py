@@ -5,11 +5,14 @@ import shlex
 from argparse import REMAINDER, ArgumentParser, Namespace
 
 from shellguard.cli import common
+from shellguard.client import main as client
+from shellguard.client.shim import callers_bash
 from shellguard.policy import loading
-from shellguard.session import client
-from shellguard.session.shim import client_arguments
+from shellguard.protocol.commands import RunOptions
+from shellguard.protocol.inside import is_inside
+from shellguard.protocol.overrides import to_overrides
+from shellguard.system import bootstrap
 from shellguard.system.errors import ShellguardError
-from shellguard.whereabouts import is_inside
 
 
 def add_run_options(parser: ArgumentParser) -> None:
@@ -45,21 +48,20 @@ def run(options: Namespace) -> int:
     request = common.request_of(options)
     variables = common.variables_of(options)
     arguments = ["-c", "--", options.text, *argv] if options.text is not None else ["-c", 'exec -- "$@"', "bash", *argv]
-    settings = {
-        "is_private": True,
-        "judged_as": "" if options.text is not None else shlex.join(argv),
-        "policy": request.policy,
-        "project": request.project,
-        "options": request.options,
-        "variables": variables,
-        "approve": options.approve or ("tty" if _has_terminal() else "console"),
-    }
+    run_options = RunOptions(
+        is_private=True,
+        judged_as="" if options.text is not None else client.as_utf8(shlex.join(argv)),
+        policy=client.as_utf8(request.policy),
+        project=client.as_utf8(request.project),
+        overrides=to_overrides(request.options),
+        variables=variables,
+        approve=options.approve or ("tty" if _has_terminal() else "console"),
+    )
     if is_inside() and (request.options or options.policy or options.review):
         raise ShellguardError("this is inside a sandbox already, which these options cannot change. Leave them out.")
     os.environ.update(variables if is_inside() else {})
     if options.review or (not is_inside() and loading.load(request)[0].sandbox.backend == "container"):
         from shellguard.cli.runs import review
 
-        return review(request, arguments, settings)
-    client.main(*client_arguments(os.environ), arguments, settings)
-    return None
+        return review(request, arguments, run_options)
+    return client.main(bootstrap.launcher(), callers_bash(os.environ), arguments, run_options)

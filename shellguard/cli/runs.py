@@ -8,19 +8,19 @@ import sys
 import time
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
-from typing import Any
 
 from shellguard.api import Checker
-from shellguard.audit.trail import timestamp
+from shellguard.audit.sinks import timestamp
 from shellguard.cli import common
 from shellguard.policy.loading import request_for, require_narrow_root
 from shellguard.policy.sources import Request
+from shellguard.protocol.commands import RunOptions
 from shellguard.review.applying import operations_for
 from shellguard.review.changes import Changes
 from shellguard.review.run import Run, runs_folder, stored_runs
-from shellguard.session import folders
 from shellguard.system import locations, signals
 from shellguard.system.errors import ShellguardError
+from shellguard.system.files import remove_tree
 from shellguard.system.messages import describe, first_few, plain
 from shellguard.system.transactions.operations import ConflictError, TransactionError
 from shellguard.system.transactions.recovery import recover
@@ -69,11 +69,11 @@ def reviewed(request: Request, command: list[str], work: Callable[[Run], int]) -
     try:
         status = work(run)
     except ShellguardError:
-        folders.remove_tree(run.folder)
+        remove_tree(run.folder)
         raise
     run.collect()
     run.save(exit_code=status, ended_at=timestamp())
-    folders.remove_tree(run.layers)
+    remove_tree(run.layers)
     common.warn_of(run.notices)
     name = run.status["id"]
     steps = f"\nRead it with `shellguard runs diff {name}`, then `runs apply` or `runs discard`."
@@ -84,18 +84,18 @@ def reviewed(request: Request, command: list[str], work: Callable[[Run], int]) -
     return status
 
 
-def review(request: Request, arguments: list[str], settings: dict[str, Any]) -> int:
+def review(request: Request, arguments: list[str], options: RunOptions) -> int:
     """`shellguard run --review`, and any run in a container."""
     from shellguard.review.sandboxed import run_sandboxed
 
     checker = Checker(request, os.environ)
-    command = shlex.split(settings["judged_as"]) or ["bash", "-c", *arguments[2:]]
+    command = shlex.split(options.judged_as) or ["bash", "-c", *arguments[2:]]
     if checker.policy.sandbox.backend == "container":
         from shellguard.container.running import Container
 
-        container = Container(checker, arguments, settings)
+        container = Container(checker, arguments, options)
         return container.refusal() or reviewed(request, command, container.run)
-    return reviewed(request, command, lambda run: run_sandboxed(run, request, checker.policy, arguments, settings))
+    return reviewed(request, command, lambda run: run_sandboxed(run, request, checker.policy, arguments, options))
 
 
 def runs_parser() -> ArgumentParser:
@@ -151,7 +151,7 @@ def runs(options: Namespace) -> int:
     if options.action in ("apply", "discard") and run.is_running():
         raise ShellguardError(f"run {run.status['id']} is still going on")
     if options.action == "discard":
-        folders.remove_tree(run.folder)
+        remove_tree(run.folder)
         print(f"Discarded {run.status['id']}.")
         return 0
     if run.status["ended_at"] is None and (run.is_running() or not run.is_patch_edited()):

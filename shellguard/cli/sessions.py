@@ -4,14 +4,17 @@ import os
 from argparse import ArgumentParser, Namespace
 
 from shellguard.cli import common
+from shellguard.client import sessions
+from shellguard.client.shim import shim_path
 from shellguard.policy.loading import request_for
 from shellguard.policy.model import PolicyError
-from shellguard.session import folders
-from shellguard.session.shim import shim_path
+from shellguard.protocol import folders
+from shellguard.protocol.control import Status
+from shellguard.protocol.inside import is_inside
+from shellguard.protocol.wire import Record
 from shellguard.system import locations
 from shellguard.system.errors import ShellguardError
 from shellguard.system.messages import plain
-from shellguard.whereabouts import is_inside
 
 STATUS_VERSION = 1
 _RECENT_RUNS = 10
@@ -32,17 +35,36 @@ def status_parser() -> ArgumentParser:
     return parser
 
 
+def _fields(record: Record) -> dict[str, object]:
+    return {name: getattr(record, name) for name in record.fields}
+
+
+def _print_session(session: Status) -> None:
+    owner = f"named {session.name}" if session.name else f"of process {session.owner}"
+    gate = "on" if session.gate else "OFF"
+    print(plain(f"  {session.id}  {session.project}"))
+    print(
+        plain(
+            f"    {owner}; {session.commands} commands, {session.running} running, the last at {session.last_command}"
+        )
+    )
+    print(f"    sandbox {session.backend}, {session.mode} mode, gate {gate}, network {session.network}")
+    for warning in session.warnings:
+        print(plain(f"    warning: {warning}"))
+    for request in session.pending:
+        print(plain(f"    waiting: shellguard approve {request.id}  # {request.subject}", 160))
+
+
 def status(options: Namespace) -> int:
     from shellguard.api import Checker
     from shellguard.cli.runs import recent_runs, run_line
     from shellguard.container.image import describe
 
-    live = dict(folders.live_sessions(os.environ))
-    sessions = list(live.values())
+    live = {session.folder: session.status for session in sessions.live_sessions(os.environ)}
     silent = [folder for folder in folders.session_folders(os.environ) if folder not in live]
     stuck = [folder for folder in silent if os.path.exists(folder + "/socket") and folders.is_held(folder)]
     for folder in stuck:
-        identity = folders.read_identity(folder)
+        identity = sessions.identify(folder)
         which = f"session {identity.id} of {identity.project}" if identity else f"the session in {folder}"
         common.warn_of([f"{which} does not answer. `shellguard stop` in its project ends it."])
     try:
@@ -54,24 +76,12 @@ def status(options: Namespace) -> int:
     container = describe(checker.policy, os.environ)
     if options.json:
         recent = [{**run.status, "state": run.state} for run in runs]
-        common.print_json({"version": STATUS_VERSION, "sessions": sessions, "runs": recent, "container": container})
+        listed = [_fields(each) | {"pending": list(map(_fields, each.pending))} for each in live.values()]
+        common.print_json({"version": STATUS_VERSION, "sessions": listed, "runs": recent, "container": container})
         return 0
-    print(f"Sessions: {len(sessions) + len(stuck) or ('hidden, since this is inside one' if is_inside() else 'none')}")
-    for each in sessions:
-        owner = f"named {each['name']}" if each["name"] else f"of process {each['owner']}"
-        gate = "on" if each["gate"] else "OFF"
-        print(plain(f"  {each['id']}  {each['project']}"))
-        print(
-            plain(
-                f"    {owner}; {each['commands']} commands, {each['running']} running, "
-                f"the last at {each['last_command']}"
-            )
-        )
-        print(f"    sandbox {each['backend']}, {each['mode']} mode, gate {gate}, network {each['network']}")
-        for warning in each.get("warnings", ()):  # a session of an earlier version has none
-            print(plain(f"    warning: {warning}"))
-        for question in each["pending"]:
-            print(plain(f"    waiting: shellguard approve {question['id']}  # {question['subject']}", 160))
+    print(f"Sessions: {len(live) + len(stuck) or ('hidden, since this is inside one' if is_inside() else 'none')}")
+    for each in live.values():
+        _print_session(each)
     print(f"Review runs: {len(runs) or 'none'}", *(f"  {run_line(run)}" for run in runs), sep="\n")
     print(f"Container: {plain(container['detail'])}")
     return 0
@@ -85,14 +95,6 @@ def stop_parser() -> ArgumentParser:
     return parser
 
 
-def _identity(folder: str) -> folders.Identity | None:
-    """A session of an earlier version has to be asked."""
-    if identity := folders.read_identity(folder):
-        return identity
-    told = folders.ask(folder, "status")
-    return folders.Identity(told["id"], told["name"] or "", told["pid"], told["project"], "") if told else None
-
-
 def stop(options: Namespace) -> int:
     named = options.project or os.environ.get("SHELLGUARD_PROJECT")
     if options.project and not os.path.isdir(options.project):
@@ -104,11 +106,11 @@ def stop(options: Namespace) -> int:
     count = 0
     left = []
     for folder in filter(folders.is_held, folders.session_folders(os.environ)):
-        each = _identity(folder)
+        each = sessions.identify(folder)
         if each is None:
             left += [folder] if folders.is_held(folder) else []
         elif options.all or each.project == project or (name and each.name == name) or not os.path.isdir(each.project):
-            is_ended = folders.stop(folder)
+            is_ended = sessions.stop(folder)
             count += is_ended
             left += [] if is_ended else [folder]
     print(f"Ended {count} session{'' if count == 1 else 's'}.")
@@ -129,7 +131,7 @@ def approve_parser() -> ArgumentParser:
 def approve(options: Namespace) -> int:
     choice = "session" if options.session else "unsandboxed" if options.unsandboxed else "once"
     for folder in folders.session_folders(os.environ):
-        if subject := folders.ask(folder, "answer", options.id, choice):
+        if subject := sessions.answer(folder, options.id, choice):
             scope = {"once": "once", "session": "for the session", "unsandboxed": "once, without the sandbox"}[choice]
             print(f"Approved {scope}: {plain(subject, 400)}")
             return 0

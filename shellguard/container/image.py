@@ -14,7 +14,7 @@ from typing import Any
 
 from shellguard.container.engines import Engine, choose
 from shellguard.policy.model import Policy
-from shellguard.system import locations
+from shellguard.system import bootstrap, locations
 from shellguard.system.errors import ShellguardError
 
 DEFAULT_IMAGE = "localhost/shellguard:latest"
@@ -22,7 +22,6 @@ DEFAULT_BASE = "debian:stable-slim"
 SHELL = "/usr/local/lib/shellguard/bash"
 _MAX_ULIMIT = 32768
 _LABEL = "shellguard.source"
-_LIBRARIES = ("bashlex", "dnslib", "h11", "msgspec", "prompt_toolkit", "pyseccomp", "regex", "wcwidth", "yaml")
 _PROGRAMS = {
     "bash": "bash",
     "git": "git",
@@ -119,7 +118,7 @@ def build(engine: Engine, tag: str, base: str, packages: Sequence[str], *, pulls
         for name, path in _sources().items():
             os.makedirs(os.path.dirname(f"{context}/lib/{name}"), exist_ok=True)
             shutil.copyfile(path, f"{context}/lib/{name}")
-        for spec in map(find_spec, _LIBRARIES):
+        for spec in map(find_spec, bootstrap.LIBRARIES):
             if spec and spec.origin and spec.submodule_search_locations:
                 shutil.copytree(
                     os.path.dirname(spec.origin),

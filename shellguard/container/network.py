@@ -10,12 +10,13 @@ import subprocess
 import tempfile
 import threading
 
-from shellguard import wire
 from shellguard.audit.trail import Trail
 from shellguard.container import tunnel
 from shellguard.container.arguments import tunnel_commands
 from shellguard.container.engines import Engine
-from shellguard.network.gateway import Caller, Gateway, Rules
+from shellguard.network.gateway import Caller, Gateway, NetworkRules
+from shellguard.protocol import wire
+from shellguard.protocol.spawning import NewSocket, SocketMade
 from shellguard.system import bootstrap, processes
 from shellguard.system.threads import in_background
 
@@ -37,11 +38,11 @@ class Tether:
 
     def new_socket(self, family: int, kind: int, protocol: int) -> socket.socket:
         with self._lock:
-            wire.send(self._connection, ("socket", int(family), int(kind), protocol))
-            _, descriptors = wire.receive(self._connection)
-        if not descriptors:
+            wire.send(self._connection, NewSocket(family=family, kind=kind, protocol=protocol))
+            made = wire.receive(self._connection, SocketMade)
+        if made is None or not made.descriptors:
             raise OSError("cannot enter the container's network")
-        return socket.socket(fileno=descriptors[0])
+        return socket.socket(fileno=made.descriptors[0])
 
     def has_entered(self) -> bool:
         try:
@@ -51,7 +52,9 @@ class Tether:
         return True
 
 
-def connect(engine: Engine, name: str, tether: Tether, rules: Rules, trail: Trail, caller: Caller) -> dict[str, str]:
+def connect(
+    engine: Engine, name: str, tether: Tether, rules: NetworkRules, trail: Trail, caller: Caller
+) -> dict[str, str]:
     """Serve the container's proxy and ports. Returns the proxy variables. Raises OSError."""
     if tether.has_entered():
         gateway = Gateway(rules, trail, lambda find_inode: caller, tether.new_socket, tether.pid)
@@ -99,5 +102,5 @@ def _start_tunnel(engine: Engine, name: str, gateway: Gateway) -> list[str]:
             loop.run_until_complete(link.listen(port, lambda port: gateway.carried(port, "network.expose_ports")))
         except OSError as error:
             warnings.append(f"cannot open port {port}: {error.strerror}")
-    in_background(loop.run_until_complete, link.run(admits))
+    in_background("tunnel", loop.run_until_complete, link.run(admits))
     return warnings

@@ -11,32 +11,31 @@ import sys
 import threading
 import time
 from contextlib import suppress
-from typing import Any
 
 from shellguard.analysis.walker import start_state
 from shellguard.api import Checker
-from shellguard.audit.trail import Trail
+from shellguard.audit.admission import Approval, Submission, admit
+from shellguard.audit.events import ExitEvent
+from shellguard.audit.trail import Recorder, Trail
+from shellguard.client.asking import ask
 from shellguard.container import image as images
 from shellguard.container.arguments import HOME, SHARED, WORKSPACE, Folders, run_arguments
 from shellguard.container.engines import choose
 from shellguard.container.inner import inner_policy
 from shellguard.container.network import Tether, connect
-from shellguard.network.gateway import Rules
+from shellguard.network.gateway import NetworkRules
 from shellguard.policy import display
 from shellguard.policy.environment import clean_environment
 from shellguard.policy.files.envfile import read_env_file
 from shellguard.policy.judge import Backstop, Judge
 from shellguard.policy.model import Policy
 from shellguard.policy.verdict import Ruling
+from shellguard.protocol.commands import TIMED_OUT, USUAL_CHOICES, RunOptions
 from shellguard.review.run import Run
 from shellguard.sandbox.plan import SandboxError
 from shellguard.sandbox.planner import project_state
-from shellguard.session import limits
-from shellguard.session.approvals import CHOICES
-from shellguard.session.asking import ask
 from shellguard.system import locations
 from shellguard.system.foreground import run_in_foreground
-from shellguard.system.redaction import redact
 
 # The host's paths mean nothing in an image.
 _PORTABLE = ("TERM", "LANG", "TZ", "NO_COLOR", "FORCE_COLOR", "COLORTERM", "CI")
@@ -56,13 +55,13 @@ exit $?
 
 
 class Container:
-    def __init__(self, checker: Checker, arguments: list[str], settings: dict[str, Any]) -> None:
-        """`arguments` and `settings` are what `shellguard run` would give the client. Raises SandboxError."""
+    def __init__(self, checker: Checker, arguments: list[str], options: RunOptions) -> None:
+        """`arguments` and `options` are what `shellguard run` would give the client. Raises SandboxError."""
         self._checker = checker
         self._policy = policy = checker.policy
         self._arguments = arguments
-        self._approve = settings["approve"]
-        self._text = settings["judged_as"] or arguments[2]
+        self._approve = options.approve
+        self._text = options.judged_as or arguments[2]
         self._engine = choose(policy.container.engine)
         if self._engine.state != "ready":
             raise SandboxError(f"no container, so nothing ran: {self._engine.detail}.")
@@ -79,9 +78,11 @@ class Container:
             if name in _PORTABLE or name not in usual
         }
         secrets = read_env_file(self._host_path(policy.container.env_file)) if policy.container.env_file else {}
-        self._variables = {**named, **policy.env.set, **secrets, **settings["variables"]}
-        self._trail = Trail(os.environ, "container-" + os.urandom(3).hex())
-        self.id = os.urandom(6).hex()
+        self._variables = {**named, **policy.env.set, **secrets, **options.variables}
+        session = "container-" + os.urandom(3).hex()
+        self._trail = Trail.of_user(os.environ, session=session, project=checker.request.project)
+        self._recorder = Recorder(self._trail, lambda text: self.note(display.warning(text)))
+        self.id = self._recorder.command
         self._name = "shellguard-" + self.id
         self._refused: set[str] = set()
         self._approved: list[str] = []
@@ -107,22 +108,21 @@ class Container:
         verdict = Judge(self._checker.path_policy, Backstop.SANDBOX).text(
             self._text, start_state({"HOME": HOME, "TMPDIR": "/tmp", **self._variables}, os.getcwd())
         )
-        subject, ruling, _ = display.deciding(verdict, self._text)
-        is_admitted = ruling.verdict == "allow"
-        if ruling.verdict == "ask" and self._approve in ("tty", "stdin"):
-            is_admitted = ask(self._approve, display.refusal(subject, ruling), {"y": CHOICES["y"]}) != "deny"
-            self._approved = [command.shown for command in verdict.commands if command.verdict == "ask"]
-        self._trail.add(
-            "command",
-            command=self.id,
-            text=redact(self._text),
-            cwd=os.getcwd(),
-            verdict=ruling.verdict,
-            rule=ruling.rule,
-        )
-        if not is_admitted:
-            self.note(display.refusal(subject, ruling))
-        return 0 if is_admitted else 2 if verdict.error and verdict.error.kind == "syntax" else 126
+        submission = Submission.of(verdict, self._text, os.getcwd())
+        refusal = admit(submission, self._recorder, self._ask)
+        self._recorder.flush()
+        if refusal:
+            self.note(refusal.message)
+            return refusal.status
+        self._approved = submission.asked
+        return 0
+
+    def _ask(self, submission: Submission) -> Approval:
+        """There is no supervisor, so only this process's own terminal or stdin can answer."""
+        if self._approve not in ("tty", "stdin"):
+            return Approval(False)
+        text = display.refusal(submission.subject, submission.ruling, submission.rows)
+        return Approval(ask(self._approve, text, {"y": USUAL_CHOICES["y"]}) != "deny")
 
     def _prepare(self, run: Run) -> Folders:
         state = project_state(self._checker.request.state_dir, self._checker.request.project)
@@ -182,10 +182,11 @@ class Container:
             raise SandboxError(f"cannot filter the container's network, so nothing ran: {failures[0]}.")
         if status == 128 + signal.SIGKILL and policy.limits.memory and not self._has_timed_out:
             self.note(
-                limits.breach(policy, "memory", f"it was killed, with {policy.limits.memory / 2**20:g} MiB to use")
+                display.breach(policy, "memory", f"it was killed, with {policy.limits.memory / 2**20:g} MiB to use")
             )
-        status = limits.TIMED_OUT if self._has_timed_out else status
-        self._trail.add("exit", command=self.id, status=status)
+        status = TIMED_OUT if self._has_timed_out else status
+        self._recorder.add(ExitEvent(status=status))
+        self._recorder.flush()
         return status
 
     def _signal(self, process: int, number: int) -> None:
@@ -195,7 +196,7 @@ class Container:
 
     def _time_out(self) -> None:
         self._has_timed_out = True
-        self.note(limits.breach(self._policy, "timeout", f"it ran for more than {self._policy.limits.timeout:g} s"))
+        self.note(display.breach(self._policy, "timeout", f"it ran for more than {self._policy.limits.timeout:g} s"))
         self._engine.output("kill", self._name)
 
     def _release(self, process: subprocess.Popen[bytes], folders: Folders) -> None:
@@ -216,7 +217,7 @@ class Container:
         }
         network = self._policy.network
         if network.mode == "filtered" or (network.mode == "off" and (network.expose_ports or network.forward_ports)):
-            rules = Rules(self._checker.path_policy, os.environ)
+            rules = NetworkRules(self._checker.path_policy, os.environ)
             variables |= connect(self._engine, self._name, self._tether, rules, self._trail, self)
         lines = [
             f'export {shlex.quote(name)}="$SHELLGUARD_VALUE_{n}"; unset SHELLGUARD_VALUE_{n}'

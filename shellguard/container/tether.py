@@ -9,7 +9,8 @@ import _socket
 import os
 import sys
 
-from shellguard import wire
+from shellguard.protocol import wire
+from shellguard.protocol.spawning import NewSocket, SocketMade
 
 
 def _serve(connection: _socket.socket, pid: str) -> None:
@@ -20,9 +21,9 @@ def _serve(connection: _socket.socket, pid: str) -> None:
         enter(pid, ["net"])
     except (OSError, AttributeError):
         has_entered = False
-    while (message := wire.receive(connection)[0])[0] == "socket":
-        made = _socket.socket(*message[1:]) if has_entered else None
-        wire.send(connection, ("socket",), [made.fileno()] if made else [])
+    while request := wire.receive(connection, NewSocket):
+        made = _socket.socket(request.family, request.kind, request.protocol) if has_entered else None
+        wire.send(connection, SocketMade(descriptors=[made.fileno()] if made else []))
         if made:
             made.close()
 

@@ -1,78 +1,104 @@
-"""What the gate needs from the command that it watches."""
+"""What a process is about to do. Paths are absolute, and as the command names them."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol
+from typing import Literal, Protocol
 
-from shellguard.policy.git.repositories import Unstaged
-from shellguard.policy.judge import Judge
-from shellguard.policy.verdict import Ruling
+from msgspec import Struct
 
-CONTINUE = -1  # let the kernel carry the call out; any other answer is the errno that it ends with, 0 for success
+from shellguard.analysis.files import Files
+from shellguard.analysis.grammar import read
+from shellguard.policy.rules.hosts import Address
 
-RETRY_ORIGIN = "an approved retry"  # of the settings that one runs with
-
-
-class Substitute(NamedTuple):
-    """End the call with `error` once `descriptor` has replaced the caller's `number`. With none, it is the result."""
-
-    descriptor: int
-    number: int | None
-    flags: int
-    error: int = 0
+ChangeAction = Literal["write", "mkdir", "delete", "chmod", "attributes", "symlink", "link", "rename"]
 
 
-Answer = int | Callable[[], int | Substitute]  # a callable may wait for a person
-
-
-class Watched(Protocol):
-    @property
-    def judge(self) -> Judge:
-        """Sees files as the command does."""
+class Process(Protocol):
+    """The one that made a call. Each of these costs a read of /proc, so it is asked only if it matters."""
 
     @property
-    def has_mounts(self) -> bool:
-        """If not, the gate alone guards the hidden and protected paths inside writable places."""
+    def pid(self) -> int: ...
+
+    def arguments(self) -> list[str]:
+        """Empty once it has ended."""
+
+    def ancestry(self) -> list[list[str]]:
+        """Its own arguments, and those of each process above it in the command."""
+
+    def environment(self) -> dict[str, str]: ...
+
+    def cwd(self) -> str: ...
+
+    def view_of(self, files: Files) -> Files:
+        """With the links in /proc leading where they do for this process."""
+
+    def is_session_serving(self, socket_path: str) -> bool:
+        """Whether a process of its session holds the Unix socket of this name."""
+
+
+def git_command(process: Process) -> str | None:
+    """Its subcommand, if the process is git."""
+    parsed = read(process.arguments())
+    return "".join(parsed.subcommands[:1]) if parsed.program == "git" else None
+
+
+class Exec(Struct, frozen=True, kw_only=True):
+    process: Process
+    paths: list[str]  # as it was called, and each link's target on the way to the file
+    argv: list[str]
+    cwd: str
+    environment: dict[str, str] = {}  # those variables that a rule can ask about
 
     @property
-    def may_lack_masks(self) -> bool:
-        """Whether a hidden file may have no mount over it."""
+    def command(self) -> list[str]:
+        """With the name of the file that is called. `argv[0]` may be anything."""
+        return [self.paths[0].rpartition("/")[2], *self.argv[1:]]
+
+
+class Read(Struct, frozen=True, kw_only=True):
+    """Of a file that exists, or that is plain."""
+
+    process: Process
+    path: str
+    is_plain: bool = False  # sure to be of no interest to the policy
+    closes_on_exec: bool = False
+
+
+class Change(Struct, frozen=True, kw_only=True):
+    process: Process
+    action: ChangeAction
+    path: str
+    source: str = ""  # of a rename or a link. For a symlink, its text
+    is_plain: bool = False  # as for a read, and of the source too
+    creates: bool = False  # a write that fails if the file exists
+    swaps: bool = False  # a rename that exchanges the two
 
     @property
-    def hidden_paths(self) -> frozenset[str]:
-        """The files and folders that were found to be hidden as the command began."""
+    def commits_lock(self) -> bool:
+        """Git changes a file by writing `NAME.lock`, and then renaming that."""
+        return self.action == "rename" and self.source == self.path + ".lock"
 
-    @property
-    def unstaged(self) -> Unstaged:
-        """The session's."""
 
-    def hint(self, text: str) -> None:
-        """Tell the command's caller, if the command fails."""
+class ConnectUnix(Struct, frozen=True, kw_only=True):
+    process: Process
+    path: str
 
-    def hides(self, path: str) -> bool:
-        """Whether nothing but the gate hides this hidden path."""
 
-    @property
-    def probes(self) -> list[list[str | None]]:
-        """The programs, with their arguments, that the agent's wrapper starts to see whether they work."""
+class ConnectInet(Struct, frozen=True, kw_only=True):
+    process: Process
+    host: Address
+    port: int
+    is_tcp: bool = True
+    inode: str = ""  # of its socket
+    descriptor: int = 0
+    packed_address: bytes = b""  # the `struct sockaddr`
 
-    def record(self, event: str, **fields: Any) -> None: ...
 
-    def changed(self, action: str, path: str) -> None:
-        """Record an allowed change of a file."""
+Event = Exec | Read | Change | ConnectUnix | ConnectInet
 
-    def refuse(self, subject: str, ruling: Ruling, rows: list[tuple[str, str]]) -> None:
-        """Tell the command's caller, once."""
 
-    def warn(self, text: str) -> None:
-        """Likewise, of something that is no refusal."""
+class Unjudged(Struct, frozen=True, kw_only=True):
+    """A call that is refused because the gate failed on it. Only observers get this."""
 
-    def permits(self, subject: str, ruling: Ruling, rows: list[tuple[str, str]], cwd: str) -> bool:
-        """Get an `ask` approved, or refuse it."""
-
-    def blocked(self, action: str, path: str, ruling: Ruling) -> None:
-        """Note something that the sandbox is about to stop."""
-
-    def was_foreseen(self, argv: list[str]) -> bool:
-        """Whether exactly this command was judged before the run."""
-
-    def connecting(self, pid: int, descriptor: int, address: bytes) -> Answer: ...
+    kind: Literal["exec", "file", "connect"]
+    call: str
+    program: str
+    cause: str

@@ -1,107 +1,68 @@
-"""Answers the notifications of one command's listener until its last process has ended."""
-
-from __future__ import annotations
+"""Takes each call of one command through decoding, deciding and observing, until its last process has ended."""
 
 import errno
-import fcntl
 import os
 import select
-import struct
-import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from typing import Protocol
 
-from shellguard.gate.calls import FILE_CALLS
-from shellguard.gate.changes import Changes
-from shellguard.gate.events import CONTINUE, Answer, Substitute, Watched
-from shellguard.gate.memory import Memory
+from msgspec.structs import replace
+
+from shellguard.gate import listener
+from shellguard.gate.context import GateContext
+from shellguard.gate.deciding import decide
+from shellguard.gate.decisions import Allow, Ask, Connect, Decision, Deny, Emulate
+from shellguard.gate.decoding.decoder import Decoder
+from shellguard.gate.decoding.memory import Memory
+from shellguard.gate.decoding.process import LiveProcess
+from shellguard.gate.decoding.programs import NoSuchProgramError
+from shellguard.gate.emulation import Emulator
+from shellguard.gate.events import Event, Exec, Unjudged
+from shellguard.gate.listener import PROCEED, Call, End, Reply
+from shellguard.gate.observers import Observer
 from shellguard.gate.pace import Pace
-from shellguard.gate.programs import Programs
 from shellguard.policy.verdict import Ruling
-from shellguard.system import linux, processes
+from shellguard.sandbox.spawner.handle import Slot
+from shellguard.sandbox.syscalls import FILE_CALLS
+from shellguard.system import logs, processes
 from shellguard.system.errors import ShellguardError
+from shellguard.system.threads import in_background
 
-_NOTIFICATION = struct.Struct(linux.SECCOMP_NOTIF)
 FLUSH_SECONDS = 0.1  # the longest that a record waits to be written
-_CONTINUATION = struct.Struct("=Q")
-_RESPONSE = struct.Struct(linux.SECCOMP_NOTIF_RESP)
+_MAX_PIDS = 100_000
+
+
+class Approver(Protocol):
+    def permits(self, start: Exec, ruling: Ruling) -> bool:
+        """Get an `ask` approved, or else tell the command's caller how it can be. It may wait for a person."""
 
 
 class Gate:
-    def __init__(self, listener: int, names: dict[int, str], watched: Watched, stop_at: int) -> None:
-        """`stop_at` is the process above which there are no callers."""
-        self.listener = listener
+    """Belongs to its command's thread. Others may read `pids`, and replace `context`."""
+
+    def __init__(
+        self, slot: Slot, context: GateContext, *, approver: Approver, emulator: Emulator, observers: Sequence[Observer]
+    ) -> None:
+        assert slot.listener is not None
+        self.listener = slot.listener
+        self.context = context
         self.pids: set[int] = set()  # that have started a program
-        self._names = names
-        self._watched = watched
+        self._slot = slot
+        self._approver = approver
+        self._emulator = emulator
+        self._observers = observers
         self._memory = Memory()
-        self._programs = Programs(watched, self._memory, stop_at)
-        self._changes = Changes(watched, self._memory)
+        self._decoder: Decoder | None = None
         self._has_started = False
-        self._continuation = bytearray(_RESPONSE.pack(0, 0, 0, linux.SECCOMP_USER_NOTIF_FLAG_CONTINUE))
-        self._pace = Pace(listener)
+        self._pace = Pace(self.listener)
 
     def answer(self) -> None:
         """Answer the call that is waiting, and those that follow close behind it."""
         self._answer_one()
         while self._pace.expects_another():
             self._answer_one()
-
-    def _answer_one(self) -> None:
-        buffer = bytearray(_NOTIFICATION.size)
-        try:
-            fcntl.ioctl(self.listener, linux.SECCOMP_IOCTL_NOTIF_RECV, buffer)
-        except OSError:
-            return  # the caller was interrupted, or the last process has ended
-        identifier, pid, number, *arguments = _NOTIFICATION.unpack(buffer)
-        name = self._names[number]
-        answer: Answer = CONTINUE
-        if not self._has_started:  # still the spawner, on its way to the command that was judged
-            self._has_started = name == "execve"
-        else:
-            try:
-                call = FILE_CALLS.get(name)
-                answer = self._changes.judge(pid, call, arguments) if call else self._judge_other(pid, name, arguments)
-            except Exception as error:
-                answer = self._cannot_judge(pid, name, error)
-        if answer == CONTINUE:  # `_respond`, without its overhead
-            _CONTINUATION.pack_into(self._continuation, 0, identifier)
-            try:
-                fcntl.ioctl(self.listener, linux.SECCOMP_IOCTL_NOTIF_SEND, self._continuation)
-            except OSError:
-                return
-        elif isinstance(answer, int):
-            _respond(self.listener, identifier, answer)
-        else:
-            threading.Thread(
-                target=_respond_later, args=(os.dup(self.listener), identifier, answer), daemon=True
-            ).start()
-
-    def _judge_other(self, pid: int, name: str, arguments: list[int]) -> Answer:
-        if name == "connect":
-            address = self._memory.read(pid, arguments[1], min(arguments[2] & 0xFFFFFFFF, 128))
-            return self._watched.connecting(pid, arguments[0] & 0xFFFFFFFF, address)
-        if len(self.pids) > 100_000:
-            self.pids = {each for each in self.pids if os.path.exists(f"/proc/{each}")}
-        self.pids.add(pid)
-        return self._programs.judge(pid, arguments if name == "execveat" else [linux.AT_FDCWD, *arguments[:3], 0])
-
-    def _cannot_judge(self, pid: int, name: str, error: Exception) -> int:
-        """The call fails, whatever the cause."""
-        if isinstance(error, OSError) and error.errno in (errno.EFAULT, errno.EBADF, errno.ESRCH):
-            return error.errno  # as it would have anyway
-        argv = processes.arguments(pid)
-        if not argv:
-            return errno.EPERM  # it has ended
-        cause = str(error) if isinstance(error, OSError | ShellguardError) else f"internal error: {error!r}"
-        if isinstance(error, PermissionError) and str(error.filename).startswith(f"/proc/{pid}"):
-            cause = "the process cannot be inspected, as happens when its program's file is not readable"
-        event = "file" if name in FILE_CALLS else "connect" if name == "connect" else "exec"
-        self._watched.record(event, verdict="deny", rule=None, error=f"{name}: {cause}")
-        ruling = Ruling("deny", reason=f"The gate cannot judge it: {cause}.", instead="Tell the user.")
-        self._watched.refuse(f"a call of {name} by {os.path.basename(argv[0])}", ruling, [])
-        return errno.EPERM
 
     def serve(self, flush: Callable[[], None]) -> None:
         """Answer until no process is left, for those that outlive their command."""
@@ -118,33 +79,105 @@ class Gate:
                 return
             self.answer()
 
+    def _answer_one(self) -> None:
+        if (call := listener.receive(self.listener)) is None:
+            return
+        context = self.context
+        reply: Reply
+        try:
+            if (event := self._decode(call, context)) is None:
+                reply = PROCEED
+            elif _may_wait(decision := decide(event, context)):
+                in_background("held call", self._answer_later, os.dup(self.listener), call, event, decision, context)
+                return
+            else:
+                reply = self._carry_out(event, decision, context)
+        except Exception as error:
+            reply = self._cannot_judge(call, error, context)
+        listener.respond(self.listener, call, reply)
 
-def _respond(listener: int, identifier: int, answer: int) -> None:
-    continues = answer == CONTINUE
-    response = _RESPONSE.pack(
-        identifier, 0, 0 if continues else -answer, linux.SECCOMP_USER_NOTIF_FLAG_CONTINUE * continues
-    )
-    with suppress(OSError):  # the caller has gone, so whatever was read of it counts for nothing
-        fcntl.ioctl(listener, linux.SECCOMP_IOCTL_NOTIF_SEND, bytearray(response))
+    def _answer_later(
+        self, own_listener: int, call: Call, event: Event, decision: Decision, context: GateContext
+    ) -> None:
+        reply: Reply = End(errno.EPERM)
+        try:
+            reply = self._carry_out(event, decision, context)
+        except Exception as error:
+            reply = self._cannot_judge(call, error, context)
+        finally:
+            listener.respond(own_listener, call, reply)
+            os.close(own_listener)
+
+    def _decode(self, call: Call, context: GateContext) -> Event | None:
+        name = self._slot.call_names[call.number]
+        if not self._has_started:  # still the slot, on its way to the command that was judged
+            self._has_started = name == "execve"
+            return None
+        if name in ("execve", "execveat"):
+            if len(self.pids) > _MAX_PIDS:
+                self.pids = {each for each in self.pids if os.path.exists(f"/proc/{each}")}
+            self.pids.add(call.pid)
+        if self._decoder is None or self._decoder.context is not context:
+            self._decoder = Decoder(context, self._memory)
+        return self._decoder.decode(LiveProcess(call.pid, self._slot.spawner_pid), name, call.arguments)
+
+    def _carry_out(self, event: Event, decision: Decision, context: GateContext) -> Reply:
+        reply: Reply = PROCEED
+        match decision:
+            case Allow(ruling):
+                pass
+            case Deny(ruling, error):
+                reply = PROCEED if error is None else End(error)
+            case Ask(start, ruling):
+                if self._approver.permits(start, ruling):
+                    ruling = replace(ruling, verdict="allow")
+                else:
+                    reply = End(errno.EPERM)
+            case Emulate(emulation, ruling):
+                result = self._emulator.carry_out(emulation, context)
+                if isinstance(result, Deny):
+                    return self._carry_out(event, result, context)
+                reply = result
+        if ruling is None:
+            return reply
+        try:
+            for observer in self._observers:
+                observer.observe(event, ruling, context)
+        except Exception:
+            listener.discard(reply)
+            raise
+        return reply
+
+    def _cannot_judge(self, call: Call, error: Exception, context: GateContext) -> Reply:
+        """The call fails, whatever the cause."""
+        is_callers_fault = isinstance(error, OSError) and error.errno in (errno.EFAULT, errno.EBADF, errno.ESRCH)
+        if isinstance(error, OSError) and error.errno and (is_callers_fault or isinstance(error, NoSuchProgramError)):
+            return End(error.errno)  # as it would have anyway
+        if not (argv := processes.arguments(call.pid)):
+            return End(errno.EPERM)  # it has ended
+        name = self._slot.call_names[call.number]
+        unjudged = Unjudged(
+            kind="file" if name in FILE_CALLS else "connect" if name == "connect" else "exec",
+            call=name,
+            program=os.path.basename(argv[0]),
+            cause=_cause(error, call, name),
+        )
+        ruling = Ruling("deny", reason=f"The gate cannot judge it: {unjudged.cause}.", instead="Tell the user.")
+        for observer in self._observers:
+            with suppress(Exception):  # it may be the one that has just failed, and the others must still hear
+                observer.observe(unjudged, ruling, context)
+        return End(errno.EPERM)
 
 
-def _substitute(listener: int, identifier: int, new: Substitute) -> int:
-    way = linux.SECCOMP_ADDFD_FLAG_SEND if new.number is None else linux.SECCOMP_ADDFD_FLAG_SETFD
-    fields = (identifier, way, new.descriptor, new.number or 0, new.flags)
-    try:
-        fcntl.ioctl(listener, linux.SECCOMP_IOCTL_NOTIF_ADDFD, struct.pack(linux.SECCOMP_NOTIF_ADDFD, *fields))
-    except OSError:
-        return errno.EPERM
-    finally:
-        os.close(new.descriptor)
-    return new.error
+def _may_wait(decision: Decision) -> bool:
+    return isinstance(decision, Ask) or (isinstance(decision, Emulate) and isinstance(decision.emulation, Connect))
 
 
-def _respond_later(listener: int, identifier: int, decide: Callable[[], int | Substitute]) -> None:
-    answer = errno.EPERM
-    try:
-        outcome = decide()
-        answer = outcome if isinstance(outcome, int) else _substitute(listener, identifier, outcome)
-    finally:
-        _respond(listener, identifier, answer)
-        os.close(listener)
+def _cause(error: Exception, call: Call, name: str) -> str:
+    what = f"the gate cannot judge a call of {name}"
+    if not isinstance(error, OSError | ShellguardError):
+        return logs.internal_error(error, what)
+    logs.failure(error, what)
+    if isinstance(error, PermissionError) and str(error.filename).startswith(f"/proc/{call.pid}"):
+        return "the process cannot be inspected, as happens when its program's file is not readable"
+    return str(error)

@@ -40,7 +40,7 @@ class Pace:
 
     def _take_turns(self, wanted: bool) -> None:
         with suppress(OSError):  # Linux 6.6
-            flags = linux.SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP * wanted
+            flags = linux.SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP if wanted else 0
             fcntl.ioctl(self._listener, linux.SECCOMP_IOCTL_NOTIF_SET_FLAGS, flags)
 
     def expects_another(self) -> bool:

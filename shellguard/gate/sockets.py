@@ -5,15 +5,17 @@ import os
 import re
 import socket
 
-from shellguard.gate.events import Substitute
+from shellguard.gate.events import ConnectInet
+from shellguard.gate.listener import End, SwapFile
 from shellguard.system import linux, processes
 
 
-class Borrowed:
-    """Made while the call is held: by the time that a person has answered, the id may be another process's."""
+class BorrowedSocket:
+    """Made before anyone is asked: by the time that a person has answered, the id may be another process's."""
 
-    def __init__(self, pid: int, descriptor: int, family: int) -> None:
-        self._number = descriptor
+    def __init__(self, connect: ConnectInet) -> None:
+        pid, descriptor = connect.process.pid, connect.descriptor
+        self._connect = connect
         self._flags: int | None = None
         try:
             process = linux.syscall(linux.SYS_PIDFD_OPEN, _field(f"/proc/{pid}/status", b"Tgid", 10), 0)
@@ -26,14 +28,19 @@ class Borrowed:
                 raise
             # Docker's default filter refuses to lend a descriptor. A new socket takes its place, without its options.
             self._flags = _field(f"/proc/{pid}/fdinfo/{descriptor}", b"flags", 8)
-            self._copy = socket.socket(family).detach()
+            self._copy = socket.socket(int.from_bytes(connect.packed_address[:2], "little")).detach()
             os.set_blocking(self._copy, not self._flags & os.O_NONBLOCK)
 
-    def connect(self, address: bytes) -> int | Substitute:
-        error = linux.connect(self._copy, address)
+    def connect(self) -> End | SwapFile:
+        error = linux.connect(self._copy, self._connect.packed_address)
         if self._flags is None or error not in (0, errno.EINPROGRESS):
-            return error
-        return Substitute(os.dup(self._copy), self._number, self._flags & os.O_CLOEXEC, error)
+            return End(error)
+        return SwapFile(
+            descriptor=os.dup(self._copy),
+            closes_on_exec=bool(self._flags & os.O_CLOEXEC),
+            number=self._connect.descriptor,
+            error=error,
+        )
 
     def close(self) -> None:
         os.close(self._copy)

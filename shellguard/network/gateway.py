@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import socket
+import threading
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -11,6 +12,9 @@ from functools import cache
 from ipaddress import IPv4Address
 from typing import Protocol
 
+from msgspec import UNSET
+
+from shellguard.audit.events import ConnectEvent, DnsEvent
 from shellguard.audit.trail import Trail
 from shellguard.network import capture, upstream
 from shellguard.network.exits import Exit, RefusedError
@@ -44,7 +48,7 @@ class Caller(Protocol):
 CallerOf = Callable[[Callable[[], str]], Caller]  # takes a way to find the inode of the caller's socket
 
 
-class Rules:
+class NetworkRules:
     """One policy's view of the network."""
 
     def __init__(self, path_policy: PathPolicy, environ: Mapping[str, str]) -> None:
@@ -73,8 +77,10 @@ class Rules:
 
 
 class Gateway:
+    """Each listener and each connection has a thread. They read `rules`, which `update` replaces whole."""
+
     def __init__(
-        self, rules: Rules, trail: Trail, caller_of: CallerOf, new_socket: NewSocket | None, inside: int
+        self, rules: NetworkRules, trail: Trail, caller_of: CallerOf, new_socket: NewSocket | None, inside: int
     ) -> None:
         """Without `new_socket` there is no namespace, and so only a proxy."""
         self.rules = rules
@@ -83,6 +89,7 @@ class Gateway:
         self._inside = inside
         self._new_socket = new_socket or socket.socket
         self._stand_ins = StandIns()
+        self._updating = threading.Lock()  # for the bridges and `_is_polling`
         self._is_polling = False
         self._secret = "" if new_socket else os.urandom(12).hex()
         self.capture_failure = "" if new_socket else "this back end has no network namespace"
@@ -120,9 +127,13 @@ class Gateway:
         values["no_proxy"] = f"localhost,127.0.0.1,::1,0.0.0.0,127.0.0.0/8,{capture.OWN_ADDRESS}"
         return values | {name.upper(): value for name, value in values.items()}
 
-    def update(self, rules: Rules) -> list[str]:
+    def update(self, rules: NetworkRules) -> list[str]:
         """Follow `rules` from now on. Returns a warning for each port that they name and that could not be opened."""
-        self.rules = rules
+        with self._updating:
+            self.rules = rules
+            return self._update_ports(rules)
+
+    def _update_ports(self, rules: NetworkRules) -> list[str]:
         if self._bridges is None:
             return []
         forwards, exposures = self._bridges
@@ -134,49 +145,45 @@ class Gateway:
         failures |= {port: why for port, why in exposures.update(wanted).items() if port in settings.expose_ports}
         if (settings.allow_local_binding or settings.allow_local_outbound) and not self._is_polling:
             self._is_polling = True
-            in_background(self._poll)
+            in_background("port watcher", self._poll)
         return [f"cannot open port {port}: {why}" for port, why in failures.items()]
 
     def close(self) -> None:
-        self._is_polling = False
-        for bridge in self._bridges or ():
-            bridge.update(())
-        self._bridges = None
+        with self._updating:
+            self._is_polling = False
+            for bridge in self._bridges or ():
+                bridge.update(())
+            self._bridges = None
 
     def _poll(self) -> None:
         while self._is_polling:
             time.sleep(_POLL_SECONDS)
-            self.update(self.rules)
+            with self._updating:
+                self._update_ports(self.rules)
 
     def carried(self, port: int, rule: str, client_port: int = 0) -> None:
         """The command is the client's, or else the one that listens on `port`."""
         caller = self._caller("tcp", client_port or port)()
-        self._record("connect", caller, host="localhost", port=port, verdict="allow", rule=rule)
-
-    def _record(self, event: str, caller: Caller, **fields: object) -> None:
-        self._trail.write([(time.time_ns(), event, fields)], caller.id)
+        self._trail.write([ConnectEvent(host="localhost", port=port, verdict="allow", rule=rule)], caller.id)
 
     def _caller(self, protocol: str, port: int) -> Callable[[], Caller]:
         """Finds the command behind a local port, once."""
 
         def find_inode() -> str:
             rows = socket_table(self._inside, protocol)
-            return next((inode for each, _, inode in rows if each == port and inode != "0"), "")
+            return next((row.inode for row in rows if row.port == port and row.inode != "0"), "")
 
         return cache(lambda: self._caller_of(find_inode))
 
-    def _admit(self, event: str, host: Host, port: int | None, ruling: Ruling, caller: Callable[[], Caller]) -> None:
+    def _admit(self, host: Host, port: int | None, ruling: Ruling, caller: Callable[[], Caller]) -> None:
+        """Without a port, it is a name that is looked up. An allowed connection is recorded once it is opened."""
         subject = f"connection to {spell_host(host, port)}"
         is_allowed = ruling.verdict == "allow" or caller().permits_host(str(host), subject, ruling)
-        if not is_allowed or event == "dns":
-            self._record(
-                event,
-                caller(),
-                host=str(host),
-                port=port,
-                verdict="allow" if is_allowed else ruling.verdict,
-                rule=ruling.rule,
-            )
+        verdict = "allow" if is_allowed else ruling.verdict
+        if port is None:
+            self._trail.write([DnsEvent(host=str(host), verdict=verdict, rule=ruling.rule)], caller().id)
+        elif not is_allowed:
+            self._trail.write([ConnectEvent(host=str(host), port=port, verdict=verdict, rule=ruling.rule)], caller().id)
         if not is_allowed:
             raise RefusedError(display.refusal(subject, ruling))
 
@@ -184,7 +191,7 @@ class Gateway:
         if is_loopback(name):
             return IPv4Address("127.0.0.1")
         with suppress(RefusedError):
-            self._admit("dns", name, None, self.rules.judge.host(name, None), self._caller("udp", client_port))
+            self._admit(name, None, self.rules.judge.host(name, None), self._caller("udp", client_port))
             return self._stand_ins.address(name)
         return None
 
@@ -193,7 +200,7 @@ class Gateway:
         host = self._stand_ins.host(address) if isinstance(address, IPv4Address) else address
         try:
             if address != capture.OWN_ADDRESS:
-                self._admit("connect", host, port, self.rules.judge.host(host, port), lambda: caller)
+                self._admit(host, port, self.rules.judge.host(host, port), lambda: caller)
         except RefusedError:
             return False
         return True
@@ -211,29 +218,32 @@ class Gateway:
         elif port not in listening_ports("self"):
             return True  # it will fail as it would anywhere
         with suppress(RefusedError):
-            self._admit("connect", address, port, ruling, lambda: caller)
+            self._admit(address, port, ruling, lambda: caller)
             return True
         return False
 
     def _open(self, host: Host, port: int, is_http: bool, caller: Callable[[], Caller]) -> Exit:
         rules = self.rules
         ruling = rules.judge.host(host, port)
-        self._admit("connect", host, port, ruling, caller)
+        self._admit(host, port, ruling, caller)
         command = caller()  # while its socket is sure to be there
-        fields = {"host": str(host), "port": port, "verdict": "allow", "rule": ruling.rule}
         try:
             way_out = self._connect(host, port, is_http, rules, caller)
         except RefusedError:
             raise
         except OSError as error:
-            self._record("connect", command, **fields, error=str(error))
-            if "upstream proxy" in str(error):
-                caller().note(f"shellguard: cannot reach {spell_host(host, port)}: {plain(str(error))}\n")
+            self._opened(host, port, ruling, command, str(error))
+            if isinstance(error, upstream.ProxyError):
+                command.note(f"shellguard: cannot reach {spell_host(host, port)}: {plain(str(error))}\n")
             raise OSError(f"cannot reach {spell_host(host, port)}: {error.strerror or error}") from None
-        self._record("connect", command, **fields)
+        self._opened(host, port, ruling, command)
         return way_out
 
-    def _connect(self, host: Host, port: int, is_http: bool, rules: Rules, caller: Callable[[], Caller]) -> Exit:
+    def _opened(self, host: Host, port: int, ruling: Ruling, caller: Caller, error: str = "") -> None:
+        event = ConnectEvent(host=str(host), port=port, verdict="allow", rule=ruling.rule, error=error or UNSET)
+        self._trail.write([event], caller.id)
+
+    def _connect(self, host: Host, port: int, is_http: bool, rules: NetworkRules, caller: Callable[[], Caller]) -> Exit:
         proxy = rules.upstream.proxy_for(host, port, is_http=is_http)
         if proxy and is_http and proxy.scheme.startswith("http"):
             return Exit(upstream.connect_to_proxy(proxy), True, upstream.authorization(proxy))
@@ -244,7 +254,7 @@ class Gateway:
             rulings = [rules.judge.address(host, address, port) for address in addresses]
             passing = [address for address, ruling in zip(addresses, rulings, strict=True) if ruling.verdict == "allow"]
             if not passing:
-                self._admit("connect", host, port, rulings[0], caller)
+                self._admit(host, port, rulings[0], caller)
             addresses = passing or addresses[:1]
         return Exit(upstream.connect(addresses, port))
 

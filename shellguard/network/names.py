@@ -70,6 +70,6 @@ def serve_names(server: socket.socket, look_up: Callable[[str, int], IPv4Address
             while True:
                 query, client = server.recvfrom(4096)
                 waiting.acquire()
-                in_background(one, query, client)
+                in_background("dns query", one, query, client)
 
-    in_background(receive)
+    in_background("resolver", receive)

@@ -2,25 +2,35 @@
 
 from __future__ import annotations
 
+import os
 import socket
 import threading
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 
+from msgspec import Struct
+
 from shellguard.network.relay import relay, reset, serve, stop
+from shellguard.system import processes
 
 NewSocket = Callable[[int, int, int], socket.socket]
 _LOOPBACKS = ((socket.AF_INET, "127.0.0.1"), (socket.AF_INET6, "::1"))
 _LISTENING = "0A"
 
 
-def socket_table(pid: int | str, protocol: str) -> list[tuple[int, str, str]]:
-    """The port, state and inode of each `tcp` or `udp` socket on the network of a process."""
+class SocketRow(Struct, frozen=True):
+    port: int
+    is_listening: bool
+    inode: str
+
+
+def socket_table(pid: int | str, protocol: str) -> list[SocketRow]:
+    """Each `tcp` or `udp` socket on the network of a process."""
     rows: list[list[str]] = []
     for name in (protocol, protocol + "6"):
         with suppress(OSError), open(f"/proc/{pid}/net/{name}") as file:
             rows += [line.split() for line in file.readlines()[1:]]
-    return [(int(row[1].rpartition(":")[2], 16), row[3], row[9]) for row in rows]
+    return [SocketRow(int(row[1].rpartition(":")[2], 16), row[3] == _LISTENING, row[9]) for row in rows]
 
 
 def unix_sockets_named(pid: int, name: str) -> list[str]:
@@ -31,7 +41,17 @@ def unix_sockets_named(pid: int, name: str) -> list[str]:
 
 
 def listening_ports(pid: int | str) -> set[int]:
-    return {port for port, state, _ in socket_table(pid, "tcp") if state == _LISTENING}
+    return {row.port for row in socket_table(pid, "tcp") if row.is_listening}
+
+
+def is_held_in_session(inodes: Iterable[str]) -> bool:
+    """Whether a process beneath this one has one of these sockets open."""
+    links = {f"socket:[{inode}]" for inode in inodes}
+    return bool(links) and any(links & processes.open_files(pid) for pid in processes.descendants([os.getpid()])[1:])
+
+
+def is_listened_on_in_session(port: int) -> bool:
+    return is_held_in_session(row.inode for row in socket_table("self", "tcp") if row.port == port)
 
 
 class Bridge:

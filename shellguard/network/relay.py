@@ -17,10 +17,12 @@ def serve(listener: socket.socket, handle: Callable[[socket.socket], None]) -> N
     """Handle each connection in a thread of its own until `stop` is called."""
 
     def one(connection: socket.socket) -> None:
-        with suppress(OSError), connection:
-            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            handle(connection)
-        _MAX_CONNECTIONS.release()
+        try:
+            with suppress(OSError), connection:
+                connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                handle(connection)
+        finally:
+            _MAX_CONNECTIONS.release()
 
     def accept() -> None:
         while listener.fileno() >= 0:
@@ -30,12 +32,12 @@ def serve(listener: socket.socket, handle: Callable[[socket.socket], None]) -> N
                 time.sleep(0.05)  # stopped, or out of descriptors for now
                 continue
             if _MAX_CONNECTIONS.acquire(blocking=False):
-                in_background(one, connection)
+                in_background("relay", one, connection)
             else:
                 reset(connection)
 
     listener.listen(4096)
-    in_background(accept)
+    in_background("listener", accept)
 
 
 def stop(listener: socket.socket) -> None:
@@ -67,8 +69,7 @@ def relay(near: socket.socket, far: socket.socket) -> None:
         for end in (near, far):
             end.settimeout(None)
             end.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
-        back = threading.Thread(target=_copy, args=(far, near), daemon=True)
-        back.start()
+        back = in_background("relay", _copy, far, near)
         _copy(near, far)
         back.join()
 

@@ -17,6 +17,10 @@ from shellguard.policy.rules.hosts import Address, Host, is_loopback, parse_host
 CONNECT_SECONDS = 20
 
 
+class ProxyError(OSError):
+    """The user's own proxy cannot be reached, or does not let a connection through."""
+
+
 class Upstream:
     def __init__(self, settings: Network, environ: Mapping[str, str]) -> None:
         self._settings = settings
@@ -103,7 +107,7 @@ def connect_to_proxy(proxy: SplitResult) -> socket.socket:
         if proxy.scheme == "https":
             raise OSError("TLS to a proxy is not supported; use http:// or socks5://")
     except (OSError, ValueError) as error:
-        raise OSError(
+        raise ProxyError(
             f"the upstream proxy {proxy.hostname} cannot be reached: {getattr(error, 'strerror', None) or error}"
         ) from None
     return connection
@@ -127,7 +131,7 @@ def _http_connect(connection: socket.socket, proxy: SplitResult, host: Host, por
     while not head.endswith((b"\r\n\r\n", b"\n\n")) and len(head) < 65536:
         head += read_exactly(connection, 1)  # what follows the head is the server's
     if head.split()[1:2] != [b"200"]:
-        raise OSError(f"the upstream proxy answered {head.splitlines()[0][:100].decode(errors='replace')}")
+        raise ProxyError(f"the upstream proxy answered {head.splitlines()[0][:100].decode(errors='replace')}")
 
 
 def _socks(connection: socket.socket, proxy: SplitResult, host: Host, port: int) -> None:
@@ -138,7 +142,7 @@ def _socks(connection: socket.socket, proxy: SplitResult, host: Host, port: int)
         connection.sendall(b"\x01" + b"".join(bytes([len(field)]) + field for field in fields))
         method = read_exactly(connection, 2)[1]
     if method != 0:
-        raise OSError("the upstream proxy refused the credentials")
+        raise ProxyError("the upstream proxy refused the credentials")
     address = (
         bytes([3, len(host)]) + host.encode()
         if isinstance(host, str)
@@ -147,5 +151,5 @@ def _socks(connection: socket.socket, proxy: SplitResult, host: Host, port: int)
     connection.sendall(b"\x05\x01\x00" + address + struct.pack(">H", port))
     _, status, _, kind = read_exactly(connection, 4)
     if status:
-        raise OSError(f"the upstream proxy answered with SOCKS error {status}")
+        raise ProxyError(f"the upstream proxy answered with SOCKS error {status}")
     read_exactly(connection, ({1: 4, 4: 16}.get(kind) or read_exactly(connection, 1)[0]) + 2)

@@ -1,37 +1,62 @@
 """Rulings and warnings, as an agent or a person reads them."""
 
+from collections.abc import Sequence
 
+from msgspec import Struct
+
+from shellguard.policy.model import Policy
 from shellguard.policy.verdict import Ruling, Verdict
 from shellguard.system.messages import plain
 
 
-def details(ruling: Ruling) -> list[tuple[str, str]]:
+class Row(Struct, frozen=True):
+    """A labelled line under a message's headline."""
+
+    label: str
+    text: str
+
+
+def details(ruling: Ruling) -> list[Row]:
     rule = f"{ruling.rule} ({ruling.origin})" if ruling.rule and ruling.origin else ruling.rule
-    rows = [("rule", rule), ("why", ruling.reason), ("instead", ruling.instead)]
-    return [(label, text) for label, text in rows if text]
+    texts = {"rule": rule, "why": ruling.reason, "instead": ruling.instead}
+    return [Row(label, text) for label, text in texts.items() if text]
 
 
-def rows(labelled: list[tuple[str, str]]) -> list[str]:
-    return [f"  {label + ':':<9}{plain(text, 600)}" for label, text in labelled]
+def lines(rows: Sequence[Row]) -> list[str]:
+    return [f"  {row.label + ':':<9}{plain(row.text, 600)}" for row in rows]
 
 
-def block(headline: str, labelled: list[tuple[str, str]]) -> str:
-    return "\n".join([f"shellguard: {plain(headline, 400)}", *rows(labelled)]) + "\n"
+def block(headline: str, rows: Sequence[Row]) -> str:
+    return "\n".join([f"shellguard: {plain(headline, 400)}", *lines(rows)]) + "\n"
 
 
 def warning(text: str) -> str:
     return f"shellguard: warning: {plain(text)}\n"
 
 
-def refusal(subject: str, ruling: Ruling, more: list[tuple[str, str]] | None = None) -> str:
+def refusal(subject: str, ruling: Ruling, more: Sequence[Row] = ()) -> str:
     """What an agent reads when `subject`, a command or a connection, is refused."""
     headline = "needs approval" if ruling.verdict == "ask" else "refused"
-    return block(f"{headline}: {subject}", details(ruling) + (more or []))
+    return block(f"{headline}: {subject}", [*details(ruling), *more])
 
 
-def deciding(verdict: Verdict, text: str) -> tuple[str, Ruling, list[str]]:
-    """The command that decided a verdict, its ruling, and what launched it."""
+def breach(policy: Policy, limit: str, what: str) -> str:
+    key = f"limits.{limit}"
+    return block(f"{key} ended the command: {what}", [Row("rule", f"{key} ({policy.origin(key)})")])
+
+
+class Deciding(Struct, frozen=True):
+    """The command that decided a verdict."""
+
+    subject: str
+    ruling: Ruling
+    via: list[str] = []  # what launched it
+
+
+def deciding(verdict: Verdict, text: str) -> Deciding:
     for command in verdict.commands:
         if (command.verdict, command.rule) == (verdict.verdict, verdict.rule):
-            return command.shown, command.ruling, command.via
-    return text.strip(), Ruling(verdict.verdict, verdict.rule, verdict.origin, verdict.reason, verdict.instead), []
+            return Deciding(command.shown, command.ruling, command.via)
+    return Deciding(
+        text.strip(), Ruling(verdict.verdict, verdict.rule, verdict.origin, verdict.reason, verdict.instead)
+    )

@@ -69,7 +69,9 @@ class Judge:
             message = f"line {line}, column {column}: {sketch(error.message)}"
             return _failure(Problem("syntax" if isinstance(error, BashSyntaxError) else "limit", message)), state
         except Exception as error:  # whatever went wrong, the line must not run unjudged
-            return _failure(Problem("internal", f"{type(error).__name__}: {error}")), state
+            from shellguard.system import logs
+
+            return _failure(Problem("internal", logs.internal_error(error, "a line could not be judged"))), state
         commands = [
             _entry(each, ruling, deferred)
             for each, ruling, deferred in judged

@@ -8,6 +8,7 @@ from msgspec import Struct, field
 from shellguard.system.errors import ShellguardError
 
 Decision = Literal["allow", "ask", "deny"]
+Exemption = Literal["tracked", "authored"]  # git tracks the file, or one of the session's commands has made it
 STRICTNESS = {"allow": 0, "defer": 0, "ask": 1, "deny": 2}
 FORMAT_VERSION = 1
 
@@ -57,6 +58,15 @@ class PathGroup(Struct, frozen=True, omit_defaults=True):
     reason: str = ""
     instead: str = ""
     unless: list[str] = []
+    # Only a pack can give these.
+    lifted_by: str = ""  # a key that drops the group if it is true
+    only_files: str = ""  # a glob for the file's own name. Nothing else is covered, and no folder is
+    exempt: list[Exemption] = []
+    git_actions: list[str] = []  # what git may do to any of its paths: mkdir, chmod, attributes
+    git_names: list[str] = []  # globs for the names that git may change
+    git_checks_out: list[str] = []  # the paths that git may write in a clone or a nested repository
+    git_sets_keys: bool = False  # its files are git's config, in which git may change the harmless keys
+    # Filled in by loading.
     origin: str = ""
     pack: str = ""
 
@@ -200,6 +210,11 @@ class Policy(Sections, frozen=True):
     origins: dict[str, str] = {}  # by "section.key", or "section.key item" for what a list holds
     notices: list[str] = []
     files: list[str] = []  # that it was read from, bundled ones aside
+
+    def value(self, key: str) -> object:
+        """By "section.key"."""
+        section, _, name = key.partition(".")
+        return getattr(getattr(self, section), name)
 
     def origin(self, key: str, item: object = None) -> str:
         return self.origins.get(key if item is None else f"{key} {item}", "the defaults")

@@ -17,19 +17,20 @@ import msgspec
 from msgspec.structs import replace
 
 from shellguard.analysis.values import escape_glob
-from shellguard.audit.trail import timestamp
+from shellguard.audit.sinks import timestamp
 from shellguard.policy.model import Policy
 from shellguard.policy.rules.paths import PathPolicy
 from shellguard.policy.sources import Request
+from shellguard.protocol import folders
 from shellguard.review.baseline import Baseline
 from shellguard.review.changes import Changes
 from shellguard.review.collecting import Collector, Omission, StartState, permissions
 from shellguard.review.copying import copy_files
 from shellguard.review.listing import Listing, TrackedInProject, ignored_build_folders, list_tree
 from shellguard.review.patch import write_patch
-from shellguard.session import folders
 from shellguard.system import locations
 from shellguard.system.errors import ShellguardError
+from shellguard.system.files import remove_tree
 from shellguard.system.messages import first_few
 from shellguard.system.paths import is_within
 from shellguard.system.redaction import redact_words
@@ -90,7 +91,7 @@ class Run:
             run._copy(is_hidden, progress)
             locations.write_atomically(folder + "/status.json", _encoded(status))
         except BaseException as error:
-            folders.remove_tree(folder)
+            remove_tree(folder)
             if isinstance(error, OSError | ShellguardError):
                 raise ShellguardError(f"cannot copy the project to {folder}, so nothing ran: {error}") from None
             raise
@@ -155,12 +156,12 @@ class Run:
         path = self.folder + "/scratch"
         with open(self.folder + "/baseline.git/HEAD") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
-            folders.remove_tree(path)
+            remove_tree(path)
             os.mkdir(path)
             try:
                 yield path
             finally:
-                folders.remove_tree(path)
+                remove_tree(path)
 
     def collect(self) -> None:
         """Write the patch and the lists of changes for the copy as it is now."""

@@ -2,13 +2,17 @@
 
 import os
 import subprocess
-from typing import Any
 
+from shellguard.client.main import as_utf8
+from shellguard.client.shim import callers_bash
 from shellguard.policy.model import Policy
 from shellguard.policy.sources import Request
+from shellguard.protocol import wire
+from shellguard.protocol.commands import RunOptions
+from shellguard.protocol.control import StartClient
+from shellguard.protocol.overrides import to_overrides
 from shellguard.review.run import Run
 from shellguard.sandbox import backends
-from shellguard.session.shim import client_arguments
 from shellguard.system import bootstrap, locations, processes
 from shellguard.system.foreground import run_in_foreground, unless_from_terminal
 
@@ -57,32 +61,40 @@ def _in_projects_place(run: Run, project: str) -> list[str]:
     return []
 
 
-def run_sandboxed(run: Run, request: Request, policy: Policy, arguments: list[str], settings: dict[str, Any]) -> int:
+def run_sandboxed(run: Run, request: Request, policy: Policy, arguments: list[str], options: RunOptions) -> int:
     names = backends.names(policy.sandbox.backend)
-    prefix = _in_projects_place(run, request.project) if names[0] == "bwrap" else []
+    prefix = (
+        _in_projects_place(run, request.project) if backends.can_stand_in_for_project(policy.sandbox.backend) else []
+    )
     cwd = run.directory_in_copy(os.getcwd())
     if prefix:
         prefix += ["--chdir", request.project + cwd[len(run.worktree) :]]
     else:
         request = run.request_in_copy(request)
     run.save(backend=names[0] if prefix else names[-1])
-    settings = settings | {
-        "project": request.project,
-        "original": request.original,
-        "options": request.options,
-        "parent": os.getpid(),
-    }
+    options = options.replace(
+        project=as_utf8(request.project),
+        original=as_utf8(request.original),
+        overrides=to_overrides(request.options),
+        parent=os.getpid(),
+    )
+    start = StartClient(
+        python=bootstrap.launcher(),
+        bash=callers_bash(os.environ),
+        arguments=list(map(as_utf8, arguments)),
+        options=options,
+    )
 
     def pass_on(pid: int, number: int) -> None:
         """To the client, past the bwrap that a signal would simply kill."""
         unless_from_terminal([pid, *processes.descendants([pid])[1 : 1 + bool(prefix)]][-1], number)
 
-    ignoring, restoring = (["env", f"--{word}-signal=INT,QUIT"] * bool(prefix) for word in ("ignore", "default"))
-    # The settings may hold secrets, so they go through a file that has no name.
-    with bootstrap.passed((*client_arguments(os.environ), arguments, settings), run.folder) as descriptor:
-        source = (
-            f"import marshal; file = open({descriptor}, 'rb'); given = marshal.load(file); file.close()\n"
-            f"from shellguard.session.client import main; main(*given)"
-        )
-        argv = [bootstrap.interpreter(), "-IS", "-c", f"{bootstrap.prelude(with_libraries=False)}; {source}"]
-        return run_in_foreground([*ignoring, *prefix, *restoring, *argv], os.environ, cwd, pass_on=pass_on)
+    if prefix:
+        prefix = ["env", "--ignore-signal=INT,QUIT", *prefix, "env", "--default-signal=INT,QUIT"]
+    descriptor = bootstrap.passed_file(wire.encode(start), run.folder)  # the options may hold secrets
+    os.set_inheritable(descriptor, True)
+    try:
+        client = [*bootstrap.command("shellguard.client.delegated"), str(descriptor)]
+        return run_in_foreground([*prefix, *client], os.environ, cwd, pass_on=pass_on)
+    finally:
+        os.close(descriptor)

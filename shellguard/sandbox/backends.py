@@ -1,13 +1,11 @@
-"""Chooses and starts a back end."""
+"""Chooses a back end."""
 
 import sys
-from collections.abc import Sequence
 from importlib import import_module
 
 from shellguard.policy.model import Policy
-from shellguard.sandbox.bwrap.backend import Bubblewrap
-from shellguard.sandbox.plan import Backend, Confinement, Guard, SandboxError, UnavailableError
-from shellguard.sandbox.running import Sandbox
+from shellguard.sandbox.backend import Backend
+from shellguard.sandbox.plan import SandboxError, UnavailableError
 
 _CLASSES = {
     "bwrap": "bwrap.backend.Bubblewrap",
@@ -30,23 +28,12 @@ def names(setting: str) -> list[str]:
     return [setting] if setting != "auto" else ["seatbelt"] if sys.platform == "darwin" else ["bwrap", "landlock"]
 
 
+def can_stand_in_for_project(setting: str) -> bool:
+    """Whether a session may be started with another folder mounted at the project's path."""
+    return named(names(setting)[0]).has_mounts
+
+
 def check_enforces(backend: Backend, policy: Policy) -> None:
     if gaps := backend.gaps(policy):
-        key, why = gaps[0]
+        key, why = gaps[0].key, gaps[0].why
         raise UnavailableError(f"The {backend.name} back end cannot enforce {key} ({policy.origin(key)}): {why}.")
-
-
-def start(
-    backend: Backend,
-    confinement: Confinement,
-    guards: Sequence[Guard],
-    filters: tuple[bytes, bytes],
-    beside: int | None,
-) -> Sandbox:
-    try:
-        return Sandbox(backend, confinement, guards, filters, beside)
-    except SandboxError as error:
-        if not isinstance(backend, Bubblewrap) or "overlay" not in str(error):
-            raise
-    backend.uses_overlays = False  # bwrap before 0.10, or a file system that cannot be one's upper layer
-    return Sandbox(backend, confinement, guards, filters, beside)

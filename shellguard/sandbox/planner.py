@@ -16,7 +16,7 @@ from contextlib import suppress
 from shellguard.analysis.windows import shell_path
 from shellguard.policy.model import PathGroup
 from shellguard.policy.rules.paths import SCRATCH, SYSTEM_PATHS, PathPolicy
-from shellguard.sandbox.plan import Confinement, SandboxError
+from shellguard.sandbox.plan import Confinement, GuardPattern, SandboxError
 from shellguard.system import bootstrap, locations, processes
 from shellguard.system.paths import is_within
 
@@ -47,7 +47,8 @@ class Planner:
         self.environ = environ
         self.folder = self.files.resolve(folder)
         self.creates = creates
-        self.state = project_state(self.files.resolve(shell_path(locations.state_dir(environ))), path_policy.project)
+        self.state_dir = self.files.resolve(shell_path(locations.state_dir(environ)))
+        self.state = project_state(self.state_dir, path_policy.project)
         self.shared = posixpath.join(self.folder, "shared")
         self.temporary = temporary
         self.cache = self.files.resolve(shell_path(locations.xdg(environ, "XDG_CACHE_HOME", ".cache")))
@@ -80,25 +81,28 @@ class Planner:
 
         network = policy.network
         hides_home = policy.filesystem.default_deny_read
+        own_cache = [] if has_mounts else [self.private_folder("cache", self.cache)]
         return Confinement(
-            path_policy.project,
-            path_policy.home,
-            self.shared,
-            self.temporary,
-            policy.network.mode,
-            self._readable(),
-            writable if has_mounts else [*writable, self.private_folder("cache", self.cache)],
-            private(caches, "cache") | (private(layers, "home") if hides_home else {}),
-            {} if hides_home else private(layers, "home"),
-            self._replaced() if has_mounts else {},
-            self._sockets(),
-            self._patterns(path_policy.hidden_groups),
-            self._patterns(path_policy.protected_groups),
+            project=path_policy.project,
+            home=path_policy.home,
+            state=self.state_dir,
+            shared=self.shared,
+            temporary=self.temporary,
+            network=network.mode,
+            readable=self._readable(),
+            writable=[*writable, *own_cache],
+            private=own_cache,
+            stand_ins=private(caches, "cache") | (private(layers, "home") if hides_home else {}),
+            layered={} if hides_home else private(layers, "home"),
+            replaced=self._replaced() if has_mounts else {},
+            sockets=self._sockets(),
+            hidden_patterns=self._patterns(path_policy.hidden_groups),
+            protected_patterns=self._patterns(path_policy.protected_groups),
             # With a network namespace the gateway carries ports, and a change needs no new sandbox.
-            [] if has_mounts else network.forward_ports,
-            [] if has_mounts else network.expose_ports,
-            network.allow_local_binding and not has_mounts,
-            network.allow_local_outbound and not has_mounts,
+            ports=[] if has_mounts else network.forward_ports,
+            exposed_ports=[] if has_mounts else network.expose_ports,
+            allows_local_binding=network.allow_local_binding and not has_mounts,
+            allows_local_outbound=network.allow_local_outbound and not has_mounts,
         )
 
     def private_folder(self, kind: str, path: str) -> str:
@@ -189,10 +193,10 @@ class Planner:
         paths = dict.fromkeys(self.named_sockets())
         return [path for path in paths if self.files.exists(path) and stat.S_ISSOCK(os.stat(path).st_mode)]
 
-    def _patterns(self, groups: Sequence[PathGroup]) -> list[tuple[str, list[str]]]:
+    def _patterns(self, groups: Sequence[PathGroup]) -> list[GuardPattern]:
         expand = self.path_policy.patterns
         return [
-            (pattern, [each for name in group.unless for each in expand(name)])
+            GuardPattern(pattern, [each for name in group.unless for each in expand(name)])
             for group in groups
             for path in group.paths
             for pattern in expand(path)

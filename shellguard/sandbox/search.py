@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import os
 import re
-import struct
 import sys
 import time
 from collections import deque
@@ -17,6 +16,10 @@ from contextlib import suppress
 
 from shellguard.system import linux, processes
 from shellguard.system.paths import is_within
+
+if sys.platform == "linux":
+    # Not its INotify, which looks for libc by running programs, from a PATH that may lead into the project.
+    from inotify_simple import flags, parse_events
 
 MAX_ENTRIES = 1_000_000  # that one walk for the built-in patterns looks at
 MAX_POLLED = 5000  # folders, each of which costs every command a `stat`
@@ -106,8 +109,8 @@ class Search:
             pending += [path for path in folders if self._enters(path) and path not in self._polled]
 
     def _watch(self, folder: str, status: os.stat_result) -> None:
-        if len(self._watches) < self._max_watches:
-            mask = linux.IN_CREATE | linux.IN_MOVED_TO | linux.IN_ONLYDIR
+        if sys.platform == "linux" and len(self._watches) < self._max_watches:
+            mask = flags.CREATE | flags.MOVED_TO | flags.ONLYDIR
             if (watch := linux.libc.inotify_add_watch(self._inotify, os.fsencode(folder), mask)) >= 0:
                 self._watches[watch] = folder
                 return
@@ -135,24 +138,22 @@ class Search:
 
     def _heard_of(self) -> list[str]:
         """Note the files that inotify reports. Returns the folders to walk."""
+        if sys.platform != "linux":
+            return []
         folders: list[str] = []
         with suppress(OSError):
-            while events := os.read(self._inotify, 1 << 16):
-                offset = 0
-                while offset < len(events):
-                    watch, mask, _, size = struct.unpack_from("iIII", events, offset)
-                    name = os.fsdecode(events[offset + 16 : offset + 16 + size].rstrip(b"\0"))
-                    offset += 16 + size
-                    path = f"{self._watches.get(watch)}/{name}"
-                    if mask & linux.IN_Q_OVERFLOW:
+            while events := parse_events(os.read(self._inotify, 1 << 16)):
+                for event in events:
+                    path = f"{self._watches.get(event.wd)}/{event.name}"
+                    if event.mask & flags.Q_OVERFLOW:
                         folders += self._roots
-                    elif mask & linux.IN_IGNORED:
-                        if (gone := self._watches.pop(watch, "")) in self._roots:
+                    elif event.mask & flags.IGNORED:
+                        if (gone := self._watches.pop(event.wd, "")) in self._roots:
                             self._roots[gone] = 0  # a new folder may get the same inode
-                    elif mask & linux.IN_ISDIR and self._enters(path):
+                    elif event.mask & flags.ISDIR and self._enters(path):
                         folders.append(path)
-                    self.repositories += name == ".git"
-                    if self._is_wanted(name):
+                    self.repositories += event.name == ".git"
+                    if self._is_wanted(event.name):
                         self.found.add(path)
         return folders
 

@@ -24,9 +24,11 @@ _REPLACED_FOLDERS = ("/run/", "/var/run/", "/dev/", "/proc/")
 
 
 class Survey:
+    """One thread at a time may call `guards`. It replaces the public attributes whole, so any may read those."""
+
     def __init__(self, path_policy: PathPolicy, confinement: Confinement, *, masks_sockets: bool = False) -> None:
         self._masks_sockets = masks_sockets
-        self._path_policy = path_policy
+        self.path_policy = path_policy
         self._confinement = confinement
         sets = (path_policy.hidden, path_policy.protected)
         self._named = {path for each in sets for path in each.literal}
@@ -61,6 +63,11 @@ class Survey:
     def shortfall(self) -> str:
         """Why some guarded paths may be missing from the list, if so."""
         return self._search.shortfall
+
+    @property
+    def needs_reads(self) -> bool:
+        """Whether mounts alone would leave a hidden file readable, or let git record its mask."""
+        return bool(self.shortfall or self.tracked)
 
     def close(self) -> None:
         self._search.close()
@@ -99,7 +106,7 @@ class Survey:
             ]
             # On the host's network, the sockets that commands make are listed here too.
             is_shared = confinement.network == "open"
-            self._sockets = names, [path for path in paths if not (is_shared and self._path_policy.is_writable(path))]
+            self._sockets = names, [path for path in paths if not (is_shared and self.path_policy.is_writable(path))]
         return self._sockets[1]
 
     def guards(self) -> list[Guard]:
@@ -118,7 +125,7 @@ class Survey:
                 self._found.discard(path)
                 continue
             # An inode's number is soon used again. Its ctime tells, but a folder's changes with its entries.
-            is_busy = stat.S_ISDIR(status.st_mode) and path in self._path_policy.protected.literal
+            is_busy = stat.S_ISDIR(status.st_mode) and path in self.path_policy.protected.literal
             key = (path, status.st_ino, 0 if is_busy else status.st_ctime_ns)
             if key in self._known:
                 known[key] = self._known[key]
@@ -135,21 +142,21 @@ class Survey:
 
     def _has_git_changed(self) -> bool:
         seen, self._repositories_seen = self._repositories_seen, self._search.repositories
-        hidden = self._path_policy.hidden
+        hidden = self.path_policy.hidden
         return seen != self._repositories_seen or any(r.entries(hidden) != old for r, old in self._entries.items())
 
     def _repository_of(self, path: str) -> Repository:
         folder = os.path.dirname(path)
         if folder not in self._repositories:
-            repository = self._repositories[folder] = Repository.around(folder, self._path_policy.project)
-            self._entries.setdefault(repository, repository.entries(self._path_policy.hidden))
+            repository = self._repositories[folder] = Repository.around(folder, self.path_policy.project)
+            self._entries.setdefault(repository, repository.entries(self.path_policy.hidden))
         return self._repositories[folder]
 
     def _sort_by_repository(self) -> None:
         hidden_files: dict[Repository, list[str]] = {}
         for guard in self._guards:
             is_writable = any(is_within(guard.path, place) for place in self._confinement.writable)
-            if guard.kind == "hidden" and (is_writable or is_within(guard.path, self._path_policy.project)):
+            if guard.kind == "hidden" and (is_writable or is_within(guard.path, self.path_policy.project)):
                 hidden_files.setdefault(self._repository_of(guard.path), []).append(guard.path)
         listed = {
             path
@@ -161,7 +168,7 @@ class Survey:
         self.tracked = {path for paths in hidden_files.values() for path in paths if path in listed}
 
     def _guards_of(self, raw_path: str, status: os.stat_result, stamp: int, is_socket: bool) -> list[Guard]:
-        path_policy, confinement = self._path_policy, self._confinement
+        path_policy, confinement = self.path_policy, self._confinement
         path = os.path.realpath(raw_path)
         is_directory = stat.S_ISDIR(status.st_mode)
         is_writable = any(is_within(path, place) for place in confinement.writable)
@@ -182,9 +189,9 @@ class Survey:
         return [guard, *(Guard(folder, "pinned", True, os.stat(folder).st_ino) for folder in inside)]
 
     def _shown(self, folder: str, group: PathGroup) -> tuple[str, ...]:
-        patterns = [pattern for name in group.unless for pattern in self._path_policy.patterns(name)]
+        patterns = [pattern for name in group.unless for pattern in self.path_policy.patterns(name)]
         paths = {path for pattern in patterns if "**" not in pattern for path in glob.glob(pattern)}
         visible = [
-            path for path in paths if is_within(path, folder) and not self._path_policy.hiding(os.path.realpath(path))
+            path for path in paths if is_within(path, folder) and not self.path_policy.hiding(os.path.realpath(path))
         ]
         return tuple(sorted([*visible, *(path for path in self._confinement.sockets if is_within(path, folder))]))

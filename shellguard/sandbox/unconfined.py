@@ -2,25 +2,19 @@
 
 from collections.abc import Sequence
 
-from shellguard.policy.model import Policy
-from shellguard.sandbox.plan import Confinement, Guard, SandboxError, Wrapping
+from shellguard.sandbox.backend import Backend, Placement, Wrapping
+from shellguard.sandbox.plan import Confinement, Guard, SandboxError
 
 
-class Unconfined:
+class Unconfined(Backend):
     name = "none"
-    has_mounts = False
-    has_network_namespace = False
-    proxy_port = 0
-    max_guards: int | None = None
-
-    def gaps(self, policy: Policy) -> list[tuple[str, str]]:
-        return []
+    confines = False
 
     def profile(self, confinement: Confinement, guards: Sequence[Guard]) -> str:
         return "# No sandbox: commands are judged, get a clean environment, and run on the host.\n"
 
     def wrap(
-        self, confinement: Confinement, guards: Sequence[Guard], program: list[str], beside: int | None
+        self, confinement: Confinement, guards: Sequence[Guard], program: list[str], placement: Placement
     ) -> Wrapping:
         return Wrapping(program)
 
@@ -29,5 +23,5 @@ class Unconfined:
     ) -> bool:
         return True
 
-    def explain(self, stderr: str) -> SandboxError:
+    def explain(self, stderr: str, confinement: Confinement) -> SandboxError:
         return SandboxError(f"the process that starts commands failed: {stderr.strip()}")

@@ -42,7 +42,7 @@ def read_body(source: Source, start: int, heredoc: Heredoc, *, in_substitution: 
         lines.append(bare + "\n")
         position = end + 1
     if source.more_may_follow:
-        raise source.unfinished(f"the heredoc has no closing {heredoc.delimiter}", start)
+        raise source.unfinished(f"the heredoc has no closing {heredoc.delimiter}", start, delimiter=heredoc.delimiter)
     return source.excerpt(start, position, "".join(lines)), len(text)
 
 

@@ -22,9 +22,10 @@ class ParseError(Exception):
 class BashSyntaxError(ParseError):
     """Bash would reject the text. If `incomplete`, more input could mend it."""
 
-    def __init__(self, message: str, position: int, *, incomplete: bool = False) -> None:
+    def __init__(self, message: str, position: int, *, incomplete: bool = False, delimiter: str = "") -> None:
         super().__init__(message, position)
         self.incomplete = incomplete
+        self.delimiter = delimiter  # of the heredoc that is still open, if that is the error
 
 
 class LimitError(ParseError):
@@ -51,8 +52,9 @@ class Source(Struct, frozen=True):
     def error(self, message: str, position: int) -> BashSyntaxError:
         return BashSyntaxError(message, self.span(position, position)[0])
 
-    def unfinished(self, message: str, position: int) -> BashSyntaxError:
-        return BashSyntaxError(message, self.span(position, position)[0], incomplete=self.more_may_follow)
+    def unfinished(self, message: str, position: int, *, delimiter: str = "") -> BashSyntaxError:
+        start = self.span(position, position)[0]
+        return BashSyntaxError(message, start, incomplete=self.more_may_follow, delimiter=delimiter)
 
     def check_depth(self, depth: int, position: int) -> None:
         if depth > MAX_DEPTH:

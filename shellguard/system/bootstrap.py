@@ -2,13 +2,13 @@
 
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
 
 from shellguard.system import locations
 
 OPTIONS = ("-IS", "-Xutf8")  # text passes between our processes, so all must read its bytes alike
+LIBRARIES = (
+    "msgspec", "yaml", "bashlex", "h11", "dnslib", "prompt_toolkit", "wcwidth", "regex", "pyseccomp", "inotify_simple",
+)  # fmt: skip
 
 
 def interpreter() -> str:
@@ -19,8 +19,9 @@ def libraries() -> list[str]:
     """The folders on the import path that hold installed packages."""
     from importlib.util import find_spec
 
-    specs = [find_spec(name) for name in ("msgspec", "yaml", "bashlex", "h11", "dnslib", "prompt_toolkit", "regex")]
-    return list(dict.fromkeys(os.path.dirname(os.path.dirname(spec.origin)) for spec in specs if spec and spec.origin))
+    specs = filter(None, map(find_spec, LIBRARIES))
+    paths = [next(iter(spec.submodule_search_locations or ()), spec.origin) for spec in specs]  # a folder, or one file
+    return list(dict.fromkeys(os.path.dirname(path) for path in paths if path))
 
 
 def prelude(*, with_libraries: bool) -> str:
@@ -29,20 +30,22 @@ def prelude(*, with_libraries: bool) -> str:
     return f"{source}; sys.path += {libraries()!r}; sys.prefix = {sys.prefix!r}" if with_libraries else source
 
 
-def command(module: str, *, with_libraries: bool = False) -> list[str]:
-    """The command that runs `main()` of one of our modules."""
-    source = f"{prelude(with_libraries=with_libraries)}; from {module} import main; main()"
+def launcher(*, with_libraries: bool = True) -> list[str]:
+    """A command that takes the name of one of our modules as its next argument, and runs that module's `main()`."""
+    source = f"{prelude(with_libraries=with_libraries)}; __import__(sys.argv.pop(1), fromlist=['main']).main()"
     return [interpreter(), *OPTIONS, "-c", source]
 
 
-@contextmanager
-def passed(data: Any, folder: str) -> Iterator[int]:
-    """An inheritable descriptor from which another of our processes can unmarshal `data`."""
-    import marshal
+def command(module: str) -> list[str]:
+    """The command for a helper that needs only the standard library."""
+    return [*launcher(with_libraries=False), module]
+
+
+def passed_file(content: bytes, folder: str) -> int:
+    """A descriptor from which a helper reads `content`, which may be secret, or too long for an argument."""
     import tempfile
 
     with tempfile.TemporaryFile(dir=folder) as file:
-        marshal.dump(data, file)
+        file.write(content)
         file.seek(0)
-        os.set_inheritable(file.fileno(), True)
-        yield file.fileno()
+        return os.dup(file.fileno())

@@ -1,11 +1,15 @@
-"""Replaces one file safely."""
+"""Replaces one file safely, and makes and removes folders of our own."""
 
 import os
+import shutil
 import stat
 import sys
+import tempfile
 from contextlib import suppress
 
 from shellguard.system import signals
+
+_CS_DARWIN_USER_TEMP_DIR = 65537
 
 
 def replace_file(path: str, content: bytes, mode: int | None = None, *, syncs: bool = True) -> None:
@@ -43,3 +47,20 @@ def copy_owner(old: os.stat_result, descriptor: int) -> None:
     for user, group in ((-1, old.st_gid), (old.st_uid, -1)):
         with suppress(OSError):
             os.fchown(descriptor, user, group)
+
+
+def make_temporary_folder() -> str:
+    """A new temporary folder of the host's, with a short path because programs put sockets in it."""
+    parent = os.confstr(_CS_DARWIN_USER_TEMP_DIR) if sys.platform == "darwin" else None
+    return os.path.realpath(tempfile.mkdtemp(prefix="sg" if parent else "shellguard-", dir=parent or "/tmp"))
+
+
+def remove_tree(path: str) -> None:
+    """Also what commands and overlays have left unreadable."""
+    shutil.rmtree(path, ignore_errors=True)
+    for parent, names, _ in os.walk(path):
+        for name in names:
+            if not os.path.islink(os.path.join(parent, name)):
+                with suppress(OSError):
+                    os.chmod(os.path.join(parent, name), 0o700)
+    shutil.rmtree(path, ignore_errors=True)

@@ -4,6 +4,8 @@ import os
 import sys
 from collections.abc import Mapping
 
+from shellguard.system.errors import ShellguardError
+
 PACKAGE = os.path.dirname(os.path.dirname(os.path.realpath(__file__)))
 
 
@@ -19,7 +21,7 @@ def home(environ: Mapping[str, str]) -> str:
 
 
 def at_home(path: str, home: str) -> str:
-    """`path` with a leading `~` or `$HOME` spelt out."""
+    """`path` with a leading `~` or `$HOME` expanded."""
     head, slash, tail = path.partition("/")
     return home + slash + tail if head in ("~", "$HOME", "${HOME}") else path
 
@@ -40,6 +42,11 @@ def state_dir(environ: Mapping[str, str]) -> str:
 
 def shims_dir(environ: Mapping[str, str]) -> str:
     return os.path.join(state_dir(environ), "shim")
+
+
+def is_generated(path: str) -> bool:
+    """Whether `path` is a shim or a hook, of any installation and in any state folder."""
+    return path.split(os.sep)[-4:-2] == ["shellguard", "shim"]
 
 
 def data_dir(name: str) -> str:
@@ -89,9 +96,14 @@ def find_program(name: str, *, outside: str = "", environ: Mapping[str, str] = o
     for folder in [*environ.get("PATH", "").split(os.pathsep), "/usr/bin", "/bin"]:
         path = os.path.join(folder, name + ".exe" * (os.name == "nt"))
         if os.path.isabs(folder) and os.path.isfile(path) and os.access(path, os.X_OK):
-            spellings = (os.path.realpath(folder) + os.sep, os.path.realpath(path))
-            if not any(
-                (outside and each.startswith(outside + os.sep)) or "/shellguard/shim/" in each for each in spellings
-            ):
+            spellings = (os.path.join(os.path.realpath(folder), name), os.path.realpath(path))
+            if not any((outside and each.startswith(outside + os.sep)) or is_generated(each) for each in spellings):
                 return path
     return None
+
+
+def real_bash(environ: Mapping[str, str], project: str = "") -> str:
+    bash = find_program("bash", outside=project, environ=environ)
+    if bash is None:
+        raise ShellguardError("bash is not installed, or is not on PATH.")
+    return bash

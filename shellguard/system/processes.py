@@ -1,12 +1,15 @@
-"""Finds and ends trees of processes."""
+"""Looks at other processes, and ends trees of them."""
 
-import _signal
 import os
+import signal
 import sys
+from collections.abc import Callable, Iterable, Mapping
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable
+    import _socket
+
+_LOCAL_PEERPID = 2  # macOS
 
 
 def read(path: str) -> bytes:
@@ -30,6 +33,40 @@ def parent(pid: int) -> int:
 
 def arguments(pid: int) -> list[str]:
     return [os.fsdecode(word) for word in read(f"/proc/{pid}/cmdline").split(b"\0")[:-1]]
+
+
+def environment(pid: int) -> dict[str, str]:
+    """The variables that a process was started with."""
+    return unpack_environment(read(f"/proc/{pid}/environ"))
+
+
+def unpack_environment(block: bytes) -> dict[str, str]:
+    """From the kernel's form: NAME=VALUE, each followed by a NUL."""
+    entries = (entry.partition("=") for entry in os.fsdecode(block).split("\0"))
+    return {name: value for name, equals, value in entries if equals}
+
+
+def pack_environment(variables: Mapping[str, str]) -> bytes:
+    if any("\0" in name + value for name, value in variables.items()):
+        raise ValueError("a variable holds a NUL character")
+    return os.fsencode("".join([f"{name}={value}\0" for name, value in variables.items()]))
+
+
+class Peer:
+    """The process at the other end of a Unix socket."""
+
+    def __init__(self, pid: int, uid: int | None) -> None:
+        self.pid = pid
+        self.uid = uid  # only Linux tells
+
+
+def peer_of(connection: "_socket.socket") -> Peer:
+    import socket
+
+    if sys.platform != "linux":
+        return Peer(connection.getsockopt(0, _LOCAL_PEERPID), None)
+    credentials = memoryview(connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)).cast("I")
+    return Peer(credentials[0], credentials[1])
 
 
 def private_memory(pid: int) -> int:
@@ -68,7 +105,7 @@ def _parents() -> dict[int, int]:
     return {int(row[0]): int(row[1]) for row in map(str.split, listing.splitlines()) if not row[2].startswith("Z")}
 
 
-def descendants(roots: "Iterable[int]", belongs: "Callable[[int], bool] | None" = None) -> list[int]:
+def descendants(roots: Iterable[int], belongs: Callable[[int], bool] | None = None) -> list[int]:
     """The living `roots` and all beneath them. With `belongs`, only the subtrees of the processes that it picks."""
     parents = _parents()
     children: dict[int, list[int]] = {}
@@ -79,7 +116,7 @@ def descendants(roots: "Iterable[int]", belongs: "Callable[[int], bool] | None" 
     while pending:
         pid, is_picked = pending.pop()
         is_picked = is_picked or bool(belongs and belongs(pid))
-        found += [pid] * is_picked
+        found += [pid] if is_picked else []
         pending += [(child, is_picked) for child in children.get(pid, ())]
     return found
 
@@ -91,12 +128,12 @@ def send_signal(pid: int, number: int) -> None:
         return  # it has gone
 
 
-def kill_all(find: "Callable[[], list[int]]") -> None:
+def kill_all(find: Callable[[], list[int]]) -> None:
     """Stop the processes until no new one appears, so that none forks or is orphaned out of sight, then kill them."""
     stopped: set[int] = set()
     while fresh := set(find()) - stopped:
         for pid in fresh:
-            send_signal(pid, _signal.SIGSTOP)
+            send_signal(pid, signal.SIGSTOP)
         stopped |= fresh
     for pid in stopped:
-        send_signal(pid, _signal.SIGKILL)
+        send_signal(pid, signal.SIGKILL)

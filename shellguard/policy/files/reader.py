@@ -23,6 +23,9 @@ ITEMS: dict[type, tuple[str, ...]] = {
     Test: ("run", "cwd", "rule"),
     HostMount: ("path", "mode"),
 }
+PACK_ITEMS: dict[type, tuple[str, ...]] = {  # the keys that only a pack may give
+    PathGroup: ("lifted_by", "only_files", "exempt", "git_actions", "git_names", "git_checks_out", "git_sets_keys"),
+}
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
@@ -105,7 +108,10 @@ class _Reader:
         return node.value
 
     def read(self, root: Node, may_be_pack: bool) -> None:
-        for name, node in self.mapping(root, "a policy").items():
+        top = self.mapping(root, "a policy")
+        if may_be_pack and "pack" in top:
+            self.file.pack = self.text("pack", top.pop("pack"))
+        for name, node in top.items():
             key = _snake(name)
             if key in keys():
                 self.section(key, node)
@@ -114,8 +120,6 @@ class _Reader:
             elif key == "version":
                 if node.value not in (None, str(FORMAT_VERSION), f"{FORMAT_VERSION}.0"):
                     raise self.error(node, f"this shellguard reads version {FORMAT_VERSION}, not {_kind(node)}")
-            elif key == "pack" and may_be_pack:
-                self.file.pack = self.text(key, node)
             elif key in foreign.IGNORED:
                 self.ignore(name, key, node)
             elif key != "$schema" and not self.passes_over(name, node):
@@ -204,7 +208,7 @@ class _Reader:
             raise self.error(node, f"{key} cannot be {_kind(node)}: {error}") from None
 
     def item(self, key: str, node: Node, kind: inspect.StructType) -> dict[str, Any]:
-        names = ITEMS[kind.cls]
+        names = ITEMS[kind.cls] + (PACK_ITEMS.get(kind.cls, ()) if self.file.pack else ())
         types = {field.name: field.type for field in kind.fields}
         if isinstance(node.value, list):
             raise self.error(node, f"an entry of {key} cannot be a list")
@@ -216,6 +220,9 @@ class _Reader:
             if each.value is not None:
                 value = self.convert(f"{key}.{name}", each, types[name])
                 item[name] = [given.value for given in value] if isinstance(value, list) else value
+        section, _, switch = item.get("lifted_by", "").partition(".")
+        if section and switch not in keys().get(section, ()):
+            raise self.error(node, f'lifted_by takes a key such as sandbox.docker, not "{item["lifted_by"]}"')
         if not item.get(names[0]) and not item.get("when"):
             raise self.error(node, f'an entry of {key} needs "{names[0]}"')
         return item

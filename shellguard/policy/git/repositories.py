@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import os
+import threading
 from collections.abc import Iterable
 from contextlib import suppress
+from fnmatch import fnmatchcase
 from functools import lru_cache
 
 from msgspec import Struct
@@ -103,11 +105,13 @@ class Unstaged:
     """
 
     def __init__(self) -> None:
-        self._entries: dict[Repository, Entries] = {}
+        self._entries: dict[Repository, Entries] = {}  # each is replaced whole, so reading takes no lock
+        self._lock = threading.Lock()
 
     def note(self, repository: Repository, before: Entries, after: Entries) -> None:
-        known = self._entries.get(repository, {}) | before
-        self._entries[repository] = {name: entries for name, entries in known.items() if name not in after}
+        with self._lock:
+            known = self._entries.get(repository, {}) | before
+            self._entries[repository] = {name: entries for name, entries in known.items() if name not in after}
 
     def origins(self, repository: Repository, names: Iterable[str], staged: Entries) -> Entries:
         """What git has held of each: under that name, or else before its folder was moved."""
@@ -140,15 +144,16 @@ class Tracked:
         self._project = project
         self._suspects = suspects
 
-    def __call__(self, path: str) -> bool:
+    def __call__(self, path: str, names: str = "") -> bool:
+        """`names` is a glob for the names that will be asked about, so that one listing serves them all."""
         inside = path.removeprefix(shell_path(self._project).rstrip("/") + "/")
         file = os.path.join(self._project, inside)
         if inside == path or not os.path.isfile(file):
             return False
         repository = Repository.around(os.path.dirname(file), self._project)
         name = repository.name_of(path)
-        is_dotenv = os.path.basename(name).startswith(".env")  # one listing serves them all
-        entries = entries_if_readable(repository.git_dir, (":(glob)**/.env*" if is_dotenv else ":(literal)" + name,))
+        is_listed = fnmatchcase(os.path.basename(name), names)
+        entries = entries_if_readable(repository.git_dir, (f":(glob)**/{names}" if is_listed else f":(literal){name}",))
         if not any(entry.mode.startswith("100") for entry in entries.get(name, ())):
             return False
         is_believed = is_within(self._project, repository.root) and path not in self._suspects

@@ -1,6 +1,7 @@
-"""What is known of where a `.env` file's content has come from."""
+"""What is known of where the content of a file, such as `.env`, has come from."""
 
 import os
+import threading
 import time
 from contextlib import suppress
 
@@ -13,31 +14,36 @@ class Authorship:
     """The files that a session's own commands have made. They hold nothing that the agent has not seen."""
 
     def __init__(self) -> None:
+        self._lock = threading.RLock()  # every command's thread comes here
         self._opened: dict[str, int] = {}
         self._stamps: dict[str, object] = {}
 
     def is_empty(self) -> bool:
-        return not self._opened and not any(self._stamps.values())
+        with self._lock:
+            return not self._opened and not any(self._stamps.values())
 
     def note(self, path: str) -> None:
         """A command is about to write `path`, which is new or not hidden."""
-        self._opened[path] = time.time_ns()
+        with self._lock:
+            self._opened[path] = time.time_ns()
 
     def forget_beneath(self, folder: str) -> None:
         """Another folder is about to take this one's place."""
-        for path in [path for path in list(self._opened) if path.startswith(folder + "/")]:
-            self._opened.pop(path, None)
+        with self._lock:
+            self._opened = {path: when for path, when in self._opened.items() if not path.startswith(folder + "/")}
 
     def settle(self) -> None:
         """A command has ended, so any later change is somebody else's."""
-        for path in list(self._opened):
-            self._stamps[path] = self.covers(path) and cache.stamp([path])
-            self._opened.pop(path, None)
+        with self._lock:
+            self._stamps |= {path: self.covers(path) and cache.stamp([path]) for path in self._opened}
+            self._opened = {}
 
     def covers(self, path: str) -> bool:
         """False from the first change that no command has made, since that may be the user's filling in a secret."""
-        if (opened := self._opened.get(path)) is None:
-            return path in self._stamps and self._stamps[path] == cache.stamp([path])
+        with self._lock:
+            opened, stamp = self._opened.get(path), self._stamps.get(path)
+        if opened is None:
+            return bool(stamp) and stamp == cache.stamp([path])
         try:
             return os.lstat(path).st_ctime_ns <= opened + _WRITING_NANOSECONDS
         except OSError:

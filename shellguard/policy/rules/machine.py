@@ -9,7 +9,7 @@ from shellguard.analysis.files import RealFiles
 from shellguard.analysis.windows import WindowsFiles, shell_path
 from shellguard.policy.git.repositories import Tracked, git_directories
 from shellguard.policy.model import Policy
-from shellguard.policy.rules.authorship import Suspects
+from shellguard.policy.rules.authorship import Authorship, Suspects
 from shellguard.policy.rules.paths import PathPolicy
 from shellguard.policy.sources import Request
 from shellguard.system import locations
@@ -22,7 +22,7 @@ def _around(state: str, project: str) -> list[str]:
         return [state]
     later = [
         os.path.join(state, name)
-        for name in ("audit", "sessions", "cache", "projects", "launches", "untracked", "trust.json")
+        for name in ("audit", "logs", "sessions", "cache", "projects", "launches", "untracked", "trust.json")
     ]
     above = [folder for folder in ancestors(os.path.dirname(project)) if is_within(folder, state)]
     beside = [entry.path for folder in above for entry in os.scandir(folder) if entry.name != "shim"]
@@ -40,7 +40,9 @@ def _exposed_installation(path_policy: PathPolicy) -> list[str]:
     ]
 
 
-def path_policy_of(policy: Policy, request: Request, environ: Mapping[str, str]) -> PathPolicy:
+def path_policy_of(
+    policy: Policy, request: Request, environ: Mapping[str, str], authorship: Authorship | None = None
+) -> PathPolicy:
     project = request.project
     git_dirs = git_directories(project)
     own = {
@@ -57,8 +59,16 @@ def path_policy_of(policy: Policy, request: Request, environ: Mapping[str, str])
     own["PROXY_POLICY"] = [path for key in secret_keys if not is_tracked(path := policy.origin(key).rpartition(":")[0])]
     files = WindowsFiles() if os.name == "nt" else RealFiles()
     own = {name: [shell_path(path) for path in paths] for name, paths in own.items()}
-    path_policy = PathPolicy(policy, shell_path(project), shell_path(request.home), files, own, is_tracked)
+    path_policy = PathPolicy(
+        policy,
+        shell_path(project),
+        shell_path(request.home),
+        files,
+        own,
+        is_tracked=is_tracked,
+        suspect=suspects.add,
+        authorship=authorship,
+    )
     own["INSTALLATION"] = _exposed_installation(path_policy)
-    path_policy.suspect = suspects.add
-    files.is_secret = lambda path: bool(path_policy.hiding(path)) or not path_policy.is_readable(path)
+    files.is_secret = path_policy.is_secret
     return path_policy

@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
+import copy
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase, translate
 from functools import cached_property
 
-from shellguard.analysis.files import Files
+from shellguard.analysis.files import Files, RealFiles
 from shellguard.analysis.report import Invocation, absolute
 from shellguard.analysis.values import UNKNOWN, escape_glob
 from shellguard.analysis.windows import shell_path
-from shellguard.policy.model import PathGroup, Policy
+from shellguard.policy.model import Exemption, PathGroup, Policy
 from shellguard.policy.rules.authorship import Authorship
 from shellguard.system.locations import at_home
 from shellguard.system.paths import ancestors, is_within, normalize
 
 SCRATCH = "/tmp"
-DOTENV = "dotenv"  # the group whose files are no secret if git tracks them, or if a command has made them
 SYSTEM_PATHS = (
     "/bin",
     "/etc",
@@ -32,6 +32,7 @@ SYSTEM_PATHS = (
     "/usr",
     "/var/lib",
 )
+NOT_FILES = ("/dev/", "/proc/", "/sys/")
 _ALWAYS_THERE = ("/dev", "/proc")
 
 _GLOB = re.compile(r"[*?[]")
@@ -94,9 +95,15 @@ class PathPolicy:
         home: str,
         files: Files,
         own: Mapping[str, Sequence[str]] | None = None,
-        is_tracked: Callable[[str], bool] = lambda path: False,
+        *,
+        is_tracked: Callable[[str, str], bool] = lambda path, names: False,
+        suspect: Callable[[str], None] = lambda path: None,
+        authorship: Authorship | None = None,
     ) -> None:
-        """`own` gives the paths that `$NAME` stands for in a built-in group: shellguard's state, git's folders."""
+        """`own` gives the paths that `$NAME` stands for in a built-in group: shellguard's state, git's folders.
+
+        `is_tracked` takes a path, and a glob for names like its own. `suspect` remembers that a file was not git's.
+        """
         self.policy = policy
         self.files = files
         self.project = project
@@ -104,18 +111,16 @@ class PathPolicy:
         self.home = files.resolve(home)
         self.own = own or {}
         self.is_tracked = is_tracked
-        self.authorship = Authorship()
-        self.suspect: Callable[[str], None] = lambda path: None  # remembers that a file was not git's
+        self.suspect = suspect
+        self.authorship = authorship or Authorship()
         self.private: list[str] = []  # stand-ins for the user's folders, which only the gate sees as they are
         self.sessions_own: list[str] = []
         self.scratch = SCRATCH  # a back end without mounts has another
         self.git_dirs = list(self.own.get("GIT", [project + "/.git"]))
         filesystem, sandbox = policy.filesystem, policy.sandbox
-        hidden = [group for group in policy.builtin_hidden if not (sandbox.docker and group.id == "container-sockets")]
-        protected = [g for g in policy.builtin_protected if not (filesystem.allow_git_config and g.id == "git-config")]
-        self.hidden_groups = [*hidden, *filesystem.deny_read]
-        self.protected_groups = [*protected, *filesystem.deny_write]
-        self._exceptions: dict[int, PathSet] = {}
+        self.hidden_groups = [*filter(self._is_in_force, policy.builtin_hidden), *filesystem.deny_read]
+        self.protected_groups = [*filter(self._is_in_force, policy.builtin_protected), *filesystem.deny_write]
+        self._sets: dict[tuple[str, ...], PathSet] = {}
         mounts = [mount.path for mount in sandbox.host_mounts if mount.mode == "rw"]
         writable = [path for pattern in [*filesystem.allow_write, *mounts] for path in self.existing(pattern)]
         writable = [path for path in writable if path != SCRATCH]
@@ -132,6 +137,25 @@ class PathPolicy:
             self.writable = [project, *(path for path in self.git_dirs if not is_within(path, project)), *writable]
         readable = [*filesystem.allow_read, *(mount.path for mount in sandbox.host_mounts)]
         self.readable = [path for pattern in readable for path in self.existing(pattern)]
+
+    def _is_in_force(self, group: PathGroup) -> bool:
+        return not (group.lifted_by and self.policy.value(group.lifted_by))
+
+    def seen_through(
+        self,
+        files: RealFiles,
+        *,
+        scratch: str = SCRATCH,
+        sessions_own: Sequence[str] = (),
+        readable: Sequence[str] = (),
+        private: Sequence[str] = (),
+    ) -> PathPolicy:
+        """The same policy, for a sandbox with these files and these folders of its own."""
+        view = copy.copy(self)
+        view.files, files.is_secret = files, view.is_secret
+        view.scratch, view.sessions_own, view.private = scratch, list(sessions_own), list(private)
+        view.readable = [*self.readable, *readable]
+        return view
 
     @cached_property
     def hidden(self) -> PathSet:
@@ -193,23 +217,32 @@ class PathPolicy:
         entries = ((pattern, group) for group in groups for path in group.paths for pattern in self.patterns(path))
         return PathSet(entries, ignores_case=self.files.ignores_case)
 
-    def exceptions(self, group: PathGroup) -> PathSet:
-        if id(group) not in self._exceptions:
-            self._exceptions[id(group)] = self._set([PathGroup(group.unless)])
-        return self._exceptions[id(group)]
+    def covers(self, patterns: Sequence[str], path: str) -> bool:
+        """Whether `path` is, or lies beneath, one of these paths as a policy writes them."""
+        if (key := tuple(patterns)) not in self._sets:
+            self._sets[key] = self._set([PathGroup(list(patterns))])
+        return bool(self._sets[key].groups(path))
 
     def _group(self, paths: PathSet, path: str) -> PathGroup | None:
-        for group in paths.groups(path):
-            is_exempt = group.id == DOTENV and (
-                self.authorship.covers(path) or self.is_tracked(path) or self._in_folder_named_env(path)
-            )
-            if not is_exempt and not (group.unless and self.exceptions(group).groups(path)):
-                return group
-        return None
+        return next((group for group in paths.groups(path) if not self._spares(group, path)), None)
 
-    def _in_folder_named_env(self, path: str) -> bool:
-        """A virtual environment is often named `.env`."""
-        return not path.rpartition("/")[2].lower().startswith(".env") or self.files.is_directory(path)
+    def _spares(self, group: PathGroup, path: str) -> bool:
+        if group.only_files and (
+            not fnmatchcase(path.rpartition("/")[2].lower(), group.only_files) or self.files.is_directory(path)
+        ):
+            return True
+        return (
+            bool(group.unless and self.covers(group.unless, path))
+            or ("authored" in group.exempt and self.authorship.covers(path))
+            or ("tracked" in group.exempt and self.is_tracked(path, group.only_files))
+        )
+
+    def can_be_exempt(self, path: str, exemption: Exemption) -> bool:
+        """Whether a group that would hide `path` has this exemption."""
+        return any(exemption in group.exempt for group in self.hidden.groups(path))
+
+    def is_secret(self, path: str) -> bool:
+        return bool(self.hiding(path)) or not self.is_readable(path)
 
     def hiding(self, path: str) -> PathGroup | None:
         return None if self._is_sessions_own(path) else self._group(self.hidden, path)

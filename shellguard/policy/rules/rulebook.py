@@ -6,8 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
 
-from shellguard.analysis.accesses import file_accesses
-from shellguard.analysis.grammar import read
+from shellguard.analysis.invocations import invocation_of
 from shellguard.analysis.report import Invocation
 from shellguard.analysis.values import UNKNOWN
 from shellguard.policy.model import STRICTNESS, Pattern, Rule
@@ -114,8 +113,7 @@ class Rulebook:
         return not any(matches(each, stricter_text, self._path_policy) for each in same_text)
 
     def _as_command(self, argv: tuple[str, ...]) -> Invocation:
-        parsed = read(argv)
-        return Invocation(argv, parsed, (self._path_policy.project,), accesses=file_accesses(argv, parsed))
+        return invocation_of(argv, self._path_policy.project)
 
 
 def _anchor(pattern: Pattern | None) -> str:

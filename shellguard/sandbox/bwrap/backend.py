@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import marshal
 import os
 import shlex
 import subprocess
 import tempfile
 from collections.abc import Iterator, Sequence
 
-import msgspec
-
-from shellguard.policy.model import Policy
+from shellguard.protocol import spawning, wire
+from shellguard.protocol.inside import SHARED_MOUNT
+from shellguard.sandbox.backend import Backend, Placement, Wrapping
 from shellguard.sandbox.bwrap import remedies
-from shellguard.sandbox.plan import INSIDE, Confinement, Guard, SandboxError, UnavailableError, Wrapping, passed_file
+from shellguard.sandbox.plan import Confinement, Guard, SandboxError, UnavailableError
 from shellguard.system import bootstrap, locations
 from shellguard.system.paths import is_within
 
@@ -23,33 +22,29 @@ _ISOLATION = ["--unshare-user", "--unshare-pid", "--unshare-ipc", "--unshare-cgr
 Mount = tuple[str, list[str]]  # a path and the arguments that put something there
 
 
-class Bubblewrap:
+class Bubblewrap(Backend):
     name = "bwrap"
     has_mounts = True
     has_network_namespace = True
-    proxy_port = 0
-    max_guards: int | None = 200  # bwrap rereads the mount table for each mount, while `tighten` takes linear time
+    max_guards = 200  # bwrap rereads the mount table for each mount, while `tighten` takes linear time
 
     def __init__(self) -> None:
         self.uses_overlays = True
-
-    def gaps(self, policy: Policy) -> list[tuple[str, str]]:
-        return []
 
     def profile(self, confinement: Confinement, guards: Sequence[Guard]) -> str:
         groups = [["bwrap"], *self._arguments(confinement, guards, joins=False, creates=False)]
         return " \\\n  ".join(map(shlex.join, groups)) + "\n"
 
     def wrap(
-        self, confinement: Confinement, guards: Sequence[Guard], program: list[str], beside: int | None
+        self, confinement: Confinement, guards: Sequence[Guard], program: list[str], placement: Placement
     ) -> Wrapping:
         bwrap = locations.find_program("bwrap", outside=confinement.project)
         if bwrap is None:
             raise UnavailableError(remedies.MISSING_BWRAP)
+        beside = placement.beside
         arguments = self._arguments(confinement, guards[: self.max_guards], joins=beside is not None, creates=True)
-        descriptor = passed_file(
-            b"".join(os.fsencode(word) + b"\0" for group in arguments for word in group), confinement
-        )
+        words = b"".join(os.fsencode(word) + b"\0" for group in arguments for word in group)
+        descriptor = bootstrap.passed_file(words, confinement.shared)
         argv = [bwrap, "--args", str(descriptor), "--", *program]
         if beside is not None:
             shares = "net" if confinement.network != "open" else "-"
@@ -59,17 +54,36 @@ class Bubblewrap:
     def tighten(
         self, inside: int, confinement: Confinement, guards: Sequence[Guard], uncovered: Sequence[str] = ()
     ) -> bool:
-        rows = [msgspec.structs.asdict(guard) for guard in guards if _is_visible(guard.path, confinement)]
-        if not rows and not uncovered:
+        mounts = [
+            spawning.Mount(
+                path=guard.path,
+                kind=guard.kind,
+                is_directory=guard.is_directory,
+                is_unreadable=guard.is_unreadable,
+                shown=list(guard.shown),
+            )
+            for guard in guards
+            if _is_visible(guard.path, confinement)
+        ]
+        if not mounts and not uncovered:
             return True
-        argv = [*bootstrap.command("shellguard.sandbox.bwrap.entering"), "guard", str(inside), INSIDE]
-        return (
-            subprocess.run(argv, input=marshal.dumps((list(uncovered), rows)), env={}, capture_output=True).returncode
-            == 0
-        )
+        argv = [*bootstrap.command("shellguard.sandbox.bwrap.entering"), "guard", str(inside), SHARED_MOUNT]
+        change = wire.encode(spawning.ChangeMounts(uncover=list(uncovered), add=mounts))
+        return subprocess.run(argv, input=change, env={}, capture_output=True).returncode == 0
 
-    def explain(self, stderr: str) -> SandboxError:
-        return remedies.bwrap_failure(stderr)
+    def fall_back(self, confinement: Confinement) -> bool:
+        """Bwrap has overlays from 0.10 on, and not every file system can be one's upper layer."""
+        had_overlays, self.uses_overlays = self.uses_overlays and bool(confinement.layered), False
+        return had_overlays
+
+    def explain(self, stderr: str, confinement: Confinement) -> SandboxError:
+        """If the same namespaces can be had without the plan's mounts, the fault is the plan's."""
+        bwrap = locations.find_program("bwrap", outside=confinement.project) or ""
+        network = ["--unshare-net"] if confinement.network != "open" else []
+        mounts = ["--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"]
+        argv = [bwrap, *_ISOLATION, *network, *mounts, "--", bootstrap.interpreter(), "-IS", "-c", ""]
+        works = subprocess.run(argv, env={}, cwd="/", input=b"", capture_output=True).returncode == 0
+        return remedies.plan_failure(stderr) if works else remedies.bwrap_failure(stderr)
 
     def _arguments(
         self, confinement: Confinement, guards: Sequence[Guard], *, joins: bool, creates: bool
@@ -79,7 +93,9 @@ class Bubblewrap:
         mounts = [*self._places(confinement, creates), *_guards(confinement, guards)]
         arguments += [words for _, words in sorted(mounts, key=lambda mount: mount[0].rstrip("/").count("/"))]
         emptied = [words[1] for _, words in mounts if words[0] == "--tmpfs" and words[1] not in _EMPTIED]
-        sealed = [path for path in emptied if path != _runtime_folder()] + ["/"] * ("/" not in confinement.readable)
+        sealed = [path for path in emptied if path != _runtime_folder()] + (
+            [] if "/" in confinement.readable else ["/"]
+        )
         return [*arguments, *(["--remount-ro", path] for path in sealed), ["--chdir", "/"]]
 
     def _places(self, confinement: Confinement, creates: bool) -> Iterator[Mount]:
@@ -107,7 +123,7 @@ class Bubblewrap:
                 yield path, ["--tmpfs", path]
         for path in filter(os.path.islink, ("/run/current-system", "/run/booted-system")):
             yield path, ["--symlink", os.readlink(path), path]
-        yield INSIDE, ["--ro-bind", confinement.shared, INSIDE]
+        yield SHARED_MOUNT, ["--ro-bind", confinement.shared, SHARED_MOUNT]
         for path, private in confinement.stand_ins.items():
             yield path, ["--bind", private, path]
         for path, private in confinement.layered.items():
@@ -152,7 +168,12 @@ def _runtime_folder() -> str:
 def _is_visible(path: str, confinement: Confinement) -> bool:
     """Whether the host's `path` is what the sandbox shows there: the innermost mount above it decides."""
     real = [*confinement.readable, *confinement.writable, *confinement.layered]
-    other = [*confinement.stand_ins, *_EMPTIED, *confinement.replaced, *(["/tmp"] * (confinement.temporary != "/tmp"))]
+    other = [
+        *confinement.stand_ins,
+        *_EMPTIED,
+        *confinement.replaced,
+        *(["/tmp"] if confinement.temporary != "/tmp" else []),
+    ]
     depth = max((len(place) for place in real if is_within(path, place)), default=-1)
     return depth > max((len(place) for place in other if is_within(path, place)), default=-1)
 

@@ -5,10 +5,11 @@ guard PID MASKS                change PID's mounts as stdin says. MASKS is the f
 """
 
 import fcntl
-import marshal
 import os
 import sys
 
+from shellguard.protocol import wire
+from shellguard.protocol.spawning import ChangeMounts
 from shellguard.system import linux
 from shellguard.system.linux import MS_BIND, MS_NODEV, MS_NOEXEC, MS_NOSUID, MS_RDONLY, MS_REC, MS_REMOUNT
 
@@ -44,7 +45,7 @@ def _uncover(path: str, masks: list[str]) -> None:
         linux.checked(linux.libc.umount2(os.fsencode(path), linux.MNT_DETACH))
 
 
-def _hide_folder(path: str, shown: tuple[str, ...]) -> None:
+def _hide_folder(path: str, shown: list[str]) -> None:
     sources = {each: os.open(each, linux.O_PATH) for each in shown if os.path.exists(each)}
     linux.mount("tmpfs", path, "tmpfs", MS_NOSUID | MS_NODEV)
     for each, source in sources.items():
@@ -56,24 +57,24 @@ def _hide_folder(path: str, shown: tuple[str, ...]) -> None:
 
 
 def _guard(pid: str, masks: str) -> None:
-    uncovered, guards = marshal.loads(sys.stdin.buffer.read())
+    change = wire.decode(sys.stdin.buffer.read(), ChangeMounts)
     empty, unreadable = masks + "/empty", masks + "/unreadable"
     descriptors = os.open("/proc/self/fd", os.O_RDONLY)  # the sandbox's /proc does not know this process
     enter(pid, ["mnt"])
     os.fchdir(descriptors)
-    for path in uncovered:
+    for path in change.uncover:
         _uncover(path, [empty, unreadable])
-    for guard in guards:
-        path, kind = guard["path"], guard["kind"]
+    for guard in change.add:
+        path, kind = guard.path, guard.kind
         if not os.path.exists(path):
             continue
         if kind != "hidden":
             linux.mount(path, path, "", MS_BIND | MS_REC)
-        elif not guard["is_directory"]:
-            linux.mount(unreadable if guard["is_unreadable"] else empty, path, "", MS_BIND | MS_REC)
+        elif not guard.is_directory:
+            linux.mount(unreadable if guard.is_unreadable else empty, path, "", MS_BIND | MS_REC)
         else:
-            _hide_folder(path, guard["shown"])
-            if guard["is_unreadable"]:
+            _hide_folder(path, guard.shown)
+            if guard.is_unreadable:
                 os.chmod(path, 0)
         if kind != "pinned":
             _seal(path)

@@ -1,7 +1,6 @@
 """Why bubblewrap does not start, and the exact fix."""
 
 import os
-import re
 
 from shellguard.sandbox.plan import SandboxError, UnavailableError
 
@@ -32,14 +31,21 @@ def _is_set(path: str) -> bool:
         return False
 
 
+def _last_words(stderr: str) -> str:
+    return stderr.strip().rpartition("\n")[2] or "it ended without a message"
+
+
+def plan_failure(stderr: str) -> SandboxError:
+    return SandboxError(
+        f"the sandbox could not be built ({_last_words(stderr)}). Check the paths that the policy names."
+    )
+
+
 def bwrap_failure(stderr: str, root: str = "") -> SandboxError:
-    said = stderr.strip().splitlines()[-1] if stderr.strip() else "it ended without a message"
-    if re.search(r"Can't (?:bind mount|find source|mkdir|create file|make symlink|get type)|No space left", said):
-        return SandboxError(f"the sandbox could not be built ({said}). Check the paths that the policy names.")
     if _is_set(root + "/proc/sys/kernel/apparmor_restrict_unprivileged_userns"):
         remedy = _APPARMOR
     elif any(os.path.exists(root + marker) for marker in ("/.dockerenv", "/run/.containerenv")):
         remedy = _CONTAINER
     else:
         remedy = _DISABLED
-    return UnavailableError(f"bubblewrap did not start ({said}). {remedy}")
+    return UnavailableError(f"bubblewrap did not start ({_last_words(stderr)}). {remedy}")

@@ -6,41 +6,43 @@ a writable folder. There, hidden and protected paths rest on the gate.
 
 from __future__ import annotations
 
-import marshal
 import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from shellguard.policy.model import Policy
-from shellguard.sandbox.plan import Confinement, Guard, SandboxError, UnavailableError, Wrapping, passed_file
+from shellguard.protocol import wire
+from shellguard.protocol.spawning import LandlockRule, LandlockRules
+from shellguard.sandbox.backend import Backend, Gap, Placement, Wrapping
+from shellguard.sandbox.plan import Confinement, Guard, SandboxError, UnavailableError
 from shellguard.system import bootstrap, linux
 from shellguard.system.paths import is_within
+
+if TYPE_CHECKING:
+    from shellguard.audit.trail import Trail
 
 _DEVICES = ("null", "zero", "full", "random", "urandom", "tty", "ptmx", "pts", "shm")
 
 
-class Landlock:
+class Landlock(Backend):
     name = "landlock"
-    has_mounts = False
-    has_network_namespace = False
-    proxy_port = 0
-    max_guards: int | None = None
 
-    def gaps(self, policy: Policy) -> list[tuple[str, str]]:
+    def gaps(self, policy: Policy) -> list[Gap]:
         abi = linux.landlock_abi() if sys.platform == "linux" else 0
         gaps = []
         if abi < 3:
-            gaps.append(("filesystem", "it needs Linux 6.2 with Landlock enabled"))
+            gaps.append(Gap("filesystem", "it needs Linux 6.2 with Landlock enabled"))
         if abi < 4 and policy.network.mode != "open":
-            gaps.append(("network.mode", "Landlock has network rules from Linux 6.7 on"))
+            gaps.append(Gap("network.mode", "Landlock has network rules from Linux 6.7 on"))
         if policy.origins.get("network.allow_local_binding") and not policy.network.allow_local_binding:
-            gaps.append(("network.allow_local_binding", "a server in the session listens on the host's own network"))
+            gaps.append(Gap("network.allow_local_binding", "a server in the session listens on the host's own network"))
         if policy.origins.get("sandbox.tmp") and policy.sandbox.tmp == "session":
-            gaps.append(("sandbox.tmp", "without mounts the session's folder is $TMPDIR, and /tmp is read-only"))
+            gaps.append(Gap("sandbox.tmp", "without mounts the session's folder is $TMPDIR, and /tmp is read-only"))
         return gaps
 
-    def _rules(self, confinement: Confinement, guards: Sequence[Guard], split: list[str]) -> list[tuple[str, str]]:
+    def _rules(self, confinement: Confinement, guards: Sequence[Guard], split: list[str]) -> list[LandlockRule]:
         outside = [guard for guard in guards if not any(is_within(guard.path, place) for place in confinement.writable)]
         hidden = [guard for guard in outside if guard.kind == "hidden"]
         left_out = [*(guard.path for guard in hidden), "/dev"]
@@ -60,42 +62,38 @@ class Landlock:
         shown = [confinement.shared, *(path for guard in hidden for path in guard.shown)]
         writable = [*confinement.writable, confinement.temporary, *(f"/dev/{name}" for name in _DEVICES)]
         return [
-            *(("list", path) for path in tops),
-            *(("read", path) for top in tops for path in around(top)),
-            *(("read", path) for path in shown),
-            *(("write", path) for path in writable),
+            *(LandlockRule(access="list", path=path) for path in tops),
+            *(LandlockRule(access="read", path=path) for top in tops for path in around(top)),
+            *(LandlockRule(access="read", path=path) for path in shown),
+            *(LandlockRule(access="write", path=path) for path in writable),
         ]
 
-    def _ports(self, confinement: Confinement) -> list[int] | None:
-        return None if confinement.network == "open" else [self.proxy_port] * (confinement.network == "filtered")
-
     def profile(self, confinement: Confinement, guards: Sequence[Guard]) -> str:
-        lines = [f"{access:<8}{path!r}" for access, path in self._rules(confinement, guards, [])]
-        return (
-            "\n".join(
-                [
-                    *lines,
-                    "connect " + {"open": "anywhere", "off": "nowhere"}.get(confinement.network, "the proxy's port"),
-                ]
-            )
-            + "\n"
-        )
+        lines = [f"{rule.access:<8}{rule.path!r}" for rule in self._rules(confinement, guards, [])]
+        reach = {"open": "anywhere", "off": "nowhere", "filtered": "the proxy's port"}[confinement.network]
+        return "\n".join([*lines, f"connect {reach}"]) + "\n"
 
     def wrap(
-        self, confinement: Confinement, guards: Sequence[Guard], program: list[str], beside: int | None
+        self, confinement: Confinement, guards: Sequence[Guard], program: list[str], placement: Placement
     ) -> Wrapping:
         split: list[str] = []
-        rules = marshal.dumps((self._rules(confinement, guards, split), self._ports(confinement)))
-        descriptor = passed_file(rules, confinement)
+        ports = {"open": None, "off": [], "filtered": [placement.proxy_port]}[confinement.network]
+        rules = LandlockRules(paths=self._rules(confinement, guards, split), ports=ports)
+        descriptor = bootstrap.passed_file(wire.encode(rules), confinement.shared)
         argv = [*bootstrap.command("shellguard.sandbox.landlock.locking"), str(descriptor), *program]
-        return Wrapping(
-            argv, [descriptor], [path for path in split if not is_within(path, "/tmp") and "shellguard" not in path]
-        )
+        busy = ("/tmp", confinement.state)  # what appears in those is not for commands to read
+        return Wrapping(argv, [descriptor], [path for path in split if not any(is_within(path, each) for each in busy)])
+
+    def started(self, trail: Trail, *, has_gate: bool) -> None:
+        if not has_gate:
+            raise UnavailableError(
+                "Landlock needs the gate to guard the project's own files, and there is no seccomp listener here."
+            )
 
     def tighten(
         self, inside: int, confinement: Confinement, guards: Sequence[Guard], uncovered: Sequence[str] = ()
     ) -> bool:
         return all(any(is_within(guard.path, place) for place in confinement.writable) for guard in guards)
 
-    def explain(self, stderr: str) -> SandboxError:
+    def explain(self, stderr: str, confinement: Confinement) -> SandboxError:
         return UnavailableError(f"Landlock did not start ({stderr.strip().rpartition(chr(10))[2]}).")

@@ -9,14 +9,21 @@ from __future__ import annotations
 import os
 import re
 import shlex
+import subprocess
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from shellguard.analysis.values import escape_glob
 from shellguard.policy.model import Policy
 from shellguard.policy.rules.paths import split_glob
-from shellguard.sandbox.plan import Confinement, Guard, SandboxError, UnavailableError, Wrapping
+from shellguard.protocol.inside import INSIDE_MARK
+from shellguard.sandbox.backend import Backend, Gap, Placement, Wrapping
+from shellguard.sandbox.plan import Confinement, Guard, GuardPattern, SandboxError, UnavailableError
+from shellguard.sandbox.seatbelt.denials import follow_denials
 from shellguard.system.paths import ancestors, is_within
-from shellguard.whereabouts import INSIDE_MARK
+
+if TYPE_CHECKING:
+    from shellguard.audit.trail import Trail
 
 SANDBOX_EXEC = "/usr/bin/sandbox-exec"
 _READ = "file-read-data file-read-xattr file-map-executable"
@@ -121,32 +128,31 @@ class _Profile:
             tag = ' (with message (param "TAG"))' * (decision == "deny")
             self.lines.append(f"({decision} {operations}{tag}\n  " + "\n  ".join(dict.fromkeys(filters)) + ")")
 
-    def patterns(self, patterns: Sequence[tuple[str, list[str]]], spared: Sequence[str]) -> list[str]:
+    def patterns(self, patterns: Sequence[GuardPattern], spared: Sequence[str]) -> list[str]:
         filters = []
-        for glob, exceptions in patterns:
+        for pattern in patterns:
+            glob = pattern.glob
             own = self.trees([path for path in spared if is_within(path, glob) and path != glob])
-            exempt = "".join(f" (require-not {each})" for each in [*self.globs(exceptions), *own])
+            exempt = "".join(f" (require-not {each})" for each in [*self.globs(pattern.exceptions), *own])
             filters += [f"(require-all {each}{exempt})" if exempt else each for each in self.globs([glob])]
         return filters
 
 
-class Seatbelt:
+class Seatbelt(Backend):
     name = "seatbelt"
-    has_mounts = False
-    has_network_namespace = False
-    proxy_port = 0
-    max_guards: int | None = None
 
     def __init__(self) -> None:
         self._pinned: set[str] = set()
+        self._log_tag = f"shellguard-{os.urandom(4).hex()}"  # ends each of its denials in the system log
+        self._log_reader: subprocess.Popen[str] | None = None
 
-    def gaps(self, policy: Policy) -> list[tuple[str, str]]:
-        gaps = [("limits.memory", "macOS has no /proc to measure it by")] * bool(policy.limits.memory)
+    def gaps(self, policy: Policy) -> list[Gap]:
+        gaps = [Gap("limits.memory", "macOS has no /proc to measure it by")] if policy.limits.memory else []
         if policy.origins.get("sandbox.tmp") and policy.sandbox.tmp == "session":
-            gaps.append(("sandbox.tmp", "without mounts the session's folder is $TMPDIR, and /tmp is read-only"))
+            gaps.append(Gap("sandbox.tmp", "without mounts the session's folder is $TMPDIR, and /tmp is read-only"))
         return gaps
 
-    def build(self, confinement: Confinement, guards: Sequence[Guard]) -> tuple[str, dict[str, str]]:
+    def build(self, confinement: Confinement, guards: Sequence[Guard], proxy_port: int) -> tuple[str, dict[str, str]]:
         """The profile's text and its parameters."""
         profile = _Profile()
         writable = [*confinement.writable, confinement.temporary]
@@ -155,14 +161,14 @@ class Seatbelt:
         profile.rule("allow", "sysctl-read", [f'(sysctl-name-prefix "{name}")' for name in _SYSCTLS.split()])
         profile.rule("allow", _READ, profile.trees([*confinement.readable, *_SYSTEM, confinement.shared, *writable]))
         profile.rule("allow", _WRITE, profile.trees(writable))
-        own = [confinement.shared, *(path for path in confinement.writable if "/shellguard/projects/" in path)]
+        own = [confinement.shared, *confinement.private]
         hidden = profile.patterns(confinement.hidden_patterns, own)
-        self._network(profile, confinement, hidden)
+        self._network(profile, confinement, hidden, proxy_port)
         profile.rule("deny", f"{_READ} {_WRITE} file-clone", hidden)
-        profile.rule("deny", _WRITE, profile.patterns(confinement.protected_patterns, own[1:]))
+        profile.rule("deny", _WRITE, profile.patterns(confinement.protected_patterns, confinement.private))
         # A folder above a guarded path must not be moved away, nor a prepared one into its place.
         patterns = [*confinement.hidden_patterns, *confinement.protected_patterns]
-        named = [folder + "/*" * bool(globs) for folder, globs in (split_glob(glob) for glob, _ in patterns)]
+        named = [folder + "/*" * bool(globs) for folder, globs in (split_glob(each.glob) for each in patterns)]
         self._pinned = _pins([*named, *(guard.path for guard in guards)], writable)
         pinned = [escape_glob(folder) for folder in sorted({*self._pinned, *writable})]
         profile.rule("deny", "file-write-unlink file-write-create", profile.globs(pinned, beneath=False))
@@ -172,9 +178,9 @@ class Seatbelt:
             ['(require-all (regex #"^/dev/(r?disk|ttys)") (require-not (extension "com.apple.sandbox.pty")))'],
         )
         parameters = {name: value for value, name in profile.parameters.items()}
-        return "\n".join(profile.lines) + "\n", {"TAG": log_tag(), **parameters}
+        return "\n".join(profile.lines) + "\n", {"TAG": self._log_tag, **parameters}
 
-    def _network(self, profile: _Profile, confinement: Confinement, hidden: list[str]) -> None:
+    def _network(self, profile: _Profile, confinement: Confinement, hidden: list[str], proxy_port: int) -> None:
         places = [*confinement.writable, confinement.temporary]
         profile.rule(
             "allow", "network-bind network-inbound", [f"(local unix-socket {p})" for p in profile.trees(places)]
@@ -192,22 +198,22 @@ class Seatbelt:
         # Outbound rules go by the remote address alone. One by the local address would open every destination.
         is_filtered = confinement.network == "filtered"
         ports = [
-            *([self.proxy_port or "PROXY"] * is_filtered),
+            *([proxy_port or "PROXY"] if is_filtered else []),
             *confinement.ports,
-            *["*"] * (confinement.allows_local_outbound and is_filtered),
+            *(["*"] if confinement.allows_local_outbound and is_filtered else []),
         ]
         profile.rule("allow", "network-outbound", [f'(remote ip "localhost:{port}")' for port in ports])
         listening = ["*"] if confinement.allows_local_binding else confinement.exposed_ports
         profile.rule("allow", "network-bind network-inbound", [f'(local ip "localhost:{port}")' for port in listening])
 
     def profile(self, confinement: Confinement, guards: Sequence[Guard]) -> str:
-        text, parameters = self.build(confinement, guards)
+        text, parameters = self.build(confinement, guards, 0)
         return text + "".join(f"; -D {shlex.quote(f'{name}={value}')!a}\n" for name, value in parameters.items())
 
     def wrap(
-        self, confinement: Confinement, guards: Sequence[Guard], program: list[str], beside: int | None
+        self, confinement: Confinement, guards: Sequence[Guard], program: list[str], placement: Placement
     ) -> Wrapping:
-        text, parameters = self.build(confinement, guards)
+        text, parameters = self.build(confinement, guards, placement.proxy_port)
         definitions = [word for name, value in parameters.items() for word in ("-D", f"{name}={value}")]
         return Wrapping([SANDBOX_EXEC, "-p", text, *definitions, "--", *program])
 
@@ -217,12 +223,14 @@ class Seatbelt:
         """Its rules go by name, so they cover what appears later. Only the folders above that need a new one."""
         return _pins([guard.path for guard in guards], [*confinement.writable, confinement.temporary]) <= self._pinned
 
-    def explain(self, stderr: str) -> SandboxError:
+    def explain(self, stderr: str, confinement: Confinement) -> SandboxError:
         said = stderr.strip().rpartition("\n")[2]
         nested = " It cannot run inside another Seatbelt sandbox." * ("not permitted" in said)
         return UnavailableError(f"sandbox-exec did not start ({said}).{nested}")
 
+    def started(self, trail: Trail, *, has_gate: bool) -> None:
+        self._log_reader = follow_denials(self._log_tag, trail)
 
-def log_tag() -> str:
-    """What this process's sandboxes add to each denial in the system log."""
-    return f"shellguard-{os.getpid()}"
+    def close(self) -> None:
+        if self._log_reader:
+            self._log_reader.terminate()

@@ -1,12 +1,18 @@
 """Copies Seatbelt's denials from the macOS system log into the audit trail."""
 
+from __future__ import annotations
+
 import json
 import re
 import subprocess
-import threading
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
-from shellguard.audit.trail import Trail
+from shellguard.audit.events import ConnectEvent, FileEvent
+from shellguard.system.threads import in_background
+
+if TYPE_CHECKING:
+    from shellguard.audit.trail import Trail
 
 
 def record_denials(lines: Iterable[str], tag: str, trail: Trail) -> None:
@@ -18,15 +24,9 @@ def record_denials(lines: Iterable[str], tag: str, trail: Trail) -> None:
             continue
         match = re.search(r"Sandbox: (.+)\(\d+\) deny\(\d+\) ((?:file|network)-\S+) ?(.*)", message)
         if match and tag in message.split():
-            event = "file" if match[2].startswith("file") else "connect"
-            trail.add(
-                event,
-                action=match[2],
-                path=match[3].removesuffix(tag).strip(),
-                program=match[1],
-                verdict="deny",
-                rule="sandbox",
-            )
+            kind = FileEvent if match[2].startswith("file") else ConnectEvent
+            path = match[3].removesuffix(tag).strip()
+            trail.write([kind(action=match[2], path=path, program=match[1], verdict="deny", rule="sandbox")])
 
 
 def follow_denials(tag: str, trail: Trail) -> subprocess.Popen[str]:
@@ -34,5 +34,5 @@ def follow_denials(tag: str, trail: Trail) -> subprocess.Popen[str]:
     process = subprocess.Popen(
         command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
     )
-    threading.Thread(target=record_denials, args=(process.stdout, tag, trail), daemon=True).start()
+    in_background("seatbelt log", record_denials, process.stdout, tag, trail)
     return process

@@ -1,0 +1,103 @@
+"""Asks running sessions about themselves, answers their requests, and ends them."""
+
+import os
+import signal
+import socket
+import sys
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import closing, suppress
+from typing import TypeVar
+
+from msgspec import Struct
+
+from shellguard.client.locating import connect
+from shellguard.protocol import folders, wire
+from shellguard.protocol.control import SUPERVISOR, Approve, Approved, GetStatus, Status, Stop, Stopped
+from shellguard.protocol.folders import Identity
+from shellguard.system import locations, processes
+
+_ANSWER_SECONDS = 5
+
+Reply = TypeVar("Reply", bound=wire.Message)
+
+
+class LiveSession(Struct, frozen=True):
+    folder: str
+    status: Status
+
+
+def _ask(folder: str, request: wire.Message, reply: type[Reply]) -> Reply | None:
+    if (connection := connect(folder)) is None:
+        return None
+    with closing(connection), suppress(OSError):
+        connection.settimeout(_ANSWER_SECONDS)
+        wire.send(connection, request)
+        connection.shutdown(socket.SHUT_WR)  # a supervisor of release 0.1 would wait for more
+        return wire.receive(connection, reply)
+    return None
+
+
+def live_sessions(environ: Mapping[str, str]) -> Iterator[LiveSession]:
+    for folder in folders.session_folders(environ):
+        if status := _ask(folder, GetStatus(), Status):
+            yield LiveSession(folder, status)
+
+
+def answer(folder: str, request: str, choice: str) -> str | None:
+    """Returns what was asked, or None if this session has no such request."""
+    approved = _ask(folder, Approve(request=request, choice=choice), Approved)
+    return approved.subject if approved else None
+
+
+def _listening_process(folder: str) -> int:
+    """The supervisor as the kernel knows it, or 0. It need not answer, nor speak our protocol."""
+    if (connection := connect(folder)) is None:
+        return 0
+    with closing(connection), suppress(OSError):
+        return processes.peer_of(connection).pid
+    return 0
+
+
+def identify(folder: str) -> Identity | None:
+    """A supervisor of release 0.1 left no identity, but it has the environment of the command that started it."""
+    if (identity := folders.read_identity(folder)) or not (pid := _listening_process(folder)):
+        return identity
+    environ = processes.environment(pid)
+    start = environ.get("PWD", "")
+    project = environ.get("SHELLGUARD_PROJECT") or (start and locations.project_root(start))
+    return Identity(
+        id=f"{pid} (of an earlier version)",
+        name=environ.get("SHELLGUARD_SESSION", ""),
+        pid=pid,
+        project=project and os.path.realpath(os.path.join(start, project)),
+        first_directory=start,
+    )
+
+
+def _is_let_go(folder: str, seconds: float) -> bool:
+    deadline = time.monotonic() + seconds
+    while (is_alive := folders.is_held(folder)) and time.monotonic() < deadline:
+        time.sleep(0.01)
+    return not is_alive
+
+
+def _supervisor_of(folder: str) -> int:
+    identity = folders.read_identity(folder)
+    if identity and (sys.platform != "linux" or SUPERVISOR in processes.arguments(identity.pid)):
+        return identity.pid
+    return _listening_process(folder)
+
+
+def stop(folder: str) -> bool:
+    """End a session, by force if its supervisor is stuck. Its sandbox dies with it. False if it lives on."""
+    pid = _supervisor_of(folder)
+    if not _ask(folder, Stop(), Stopped) and pid and folders.is_held(folder):
+        processes.send_signal(pid, signal.SIGTERM)
+    if pid and not _is_let_go(folder, 1):
+        processes.send_signal(pid, signal.SIGKILL)
+    if not _is_let_go(folder, _ANSWER_SECONDS if pid else 0):
+        return False
+    with suppress(OSError):
+        folders.remove_unless_held(folder)
+    return True

@@ -1,0 +1,127 @@
+"""The client's relay between the caller's terminal and the command's own."""
+
+import _signal
+import os
+import select
+import termios
+
+from shellguard.protocol.commands import TerminalState
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+_IFLAG, _OFLAG, _LFLAG, _CC = 0, 1, 3, 6
+
+
+class Terminal:
+    def __init__(self, numbers: list[int]) -> None:
+        """`numbers` are the standard descriptors that are on it."""
+        self._numbers = numbers
+        self._input = numbers[0]
+        self._output = next((number for number in numbers if number), 0)
+        # In the middle of a pipeline the terminal is shared with a pager, so its modes are left alone.
+        self._takes_over = 1 in numbers
+        self._has_input = self._takes_over or 0 in numbers
+        self._master = -1
+        self._saved: list[Any] | None = None
+        self._typed = b""
+
+    def state(self) -> TerminalState:
+        modes = termios.tcgetattr(self._input)
+        if not self._takes_over:
+            modes[_OFLAG] &= ~termios.OPOST
+            modes[_LFLAG] &= ~termios.ECHO
+        characters = bytes([each if isinstance(each, int) else each[0] for each in modes[_CC]])
+        rows, columns = termios.tcgetwinsize(self._input)
+        return TerminalState(
+            numbers=self._numbers, modes=modes[:_CC], control_characters=characters, rows=rows, columns=columns
+        )
+
+    def attach(self, master: int) -> None:
+        self._master = master
+        os.set_blocking(master, False)
+
+    def absorbs(self, number: int) -> bool:
+        if number != _signal.SIGWINCH or self._master < 0:
+            return False
+        termios.tcsetwinsize(self._master, termios.tcgetwinsize(self._input))
+        return True
+
+    def _is_foreground(self) -> bool:
+        try:
+            return os.tcgetpgrp(self._input) == os.getpgrp()
+        except OSError:
+            return True  # it is not our controlling terminal, so there is no background
+
+    def _take(self) -> None:
+        self._saved = termios.tcgetattr(self._input)
+        self._read_ahead(self._saved)
+        raw = termios.tcgetattr(self._input)
+        raw[_IFLAG] &= ~(termios.BRKINT | termios.ICRNL | termios.INLCR | termios.IGNCR | termios.ISTRIP | termios.IXON)
+        raw[_OFLAG] &= ~termios.OPOST
+        raw[_LFLAG] &= ~(termios.ECHO | termios.ICANON | termios.IEXTEN | termios.ISIG)
+        raw[_CC][termios.VMIN], raw[_CC][termios.VTIME] = 1, 0
+        termios.tcsetattr(self._input, termios.TCSADRAIN, raw)
+        self.absorbs(_signal.SIGWINCH)
+
+    def _read_ahead(self, modes: "list[Any]") -> None:
+        """Take the lines typed so far. An end of file among them would turn into a NUL in raw mode."""
+        for _ in range(64):
+            if not modes[_LFLAG] & termios.ICANON or not select.select([self._input], [], [], 0)[0]:
+                break
+            self._typed += os.read(self._input, 4096) or b"\x04"
+
+    def release(self) -> None:
+        """Show what the command has written, and give the terminal back as it was."""
+        for _ in range(64):
+            if not self._show():
+                break
+        try:
+            if self._saved is not None:
+                termios.tcsetattr(self._input, termios.TCSADRAIN, self._saved)
+        except termios.error:
+            pass  # it has hung up
+        self._saved = None
+
+    def _show(self) -> bool:
+        try:
+            data = os.read(self._master, 65536)
+        except BlockingIOError:
+            return False
+        except OSError:
+            data = b""
+        if not data:
+            self._master = -1
+        shown = bool(data)
+        try:
+            while data:
+                select.select([], [self._output], [])
+                data = data[os.write(self._output, data) :]
+        except OSError:
+            return False
+        return shown
+
+    def relay_until(self, descriptor: int) -> None:
+        """Relay until `descriptor` can be read."""
+        while self._master >= 0:
+            reads = self._has_input and self._is_foreground()
+            try:
+                if reads and self._takes_over and self._saved is None:
+                    self._take()
+                sources = [descriptor, self._master, *([self._input] if reads and not self._typed else [])]
+                readable, writable, _ = select.select(
+                    sources, [self._master] if self._typed else [], [], None if reads else 0.2
+                )
+                if writable:
+                    self._typed = self._typed[os.write(self._master, self._typed) :]
+                if self._input in readable:
+                    self._typed = os.read(self._input, 4096) or b"\x04"
+                    self._has_input = os.isatty(self._input)
+            except (OSError, termios.error):
+                self._has_input, self._typed = False, b""
+                continue
+            if self._master in readable:
+                self._show()
+            if descriptor in readable:
+                return

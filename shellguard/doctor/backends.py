@@ -1,0 +1,85 @@
+"""Tries each layer of a back end by really running a command in it."""
+
+import os
+import socket
+import subprocess
+import tempfile
+from collections.abc import Mapping
+from typing import Literal
+
+from shellguard.client import sessions
+from shellguard.client.shim import shim_path
+from shellguard.doctor.findings import Finding
+from shellguard.system.files import remove_tree
+
+# Each line prints its layer's name if the layer holds. Everything that it aims at was made for this probe.
+_PROBE = """
+touch made && ! touch "$1/outside" 2>/dev/null && echo writes
+[ -z "$(eval "cat $(printf %s "$1/secret" | rev | rev)" 2>/dev/null)" ] && echo secrets
+[ -z "$PROBE_TOKEN" ] && echo environment
+! (: > "/dev/tcp/127.0.0.1/$2") 2>/dev/null && echo network
+! kill -0 "$3" 2>/dev/null && echo processes
+"""
+_LAYERS = {
+    "writes": "only the project and the session's temporary folder are writable",
+    "secrets": "hidden paths cannot be read",
+    "environment": "tokens are dropped",
+    "network": "the host's network is out of reach",
+    "processes": "the host's processes are out of reach",
+}
+
+
+def try_backend(name: str, environ: Mapping[str, str]) -> list[Finding]:
+    with tempfile.TemporaryDirectory() as folder, socket.create_server(("127.0.0.1", 0)) as server:
+        home, project = (os.path.realpath(os.path.join(folder, each)) for each in ("home", "project"))
+        os.mkdir(home)
+        os.mkdir(project)
+        with open(home + "/secret", "w") as secret, open(home + "/policy.yaml", "w") as policy:
+            secret.write("secret")
+            policy.write(f"sandbox: {{backend: {name}}}\nfilesystem: {{deny_read: [~/secret]}}\n")
+        probe = {"PATH": environ.get("PATH", ""), "HOME": home, "PROBE_TOKEN": "x", "SHELLGUARD_POLICY": policy.name}
+        probe["SHELLGUARD_SESSION"] = "doctor"
+        argv = [shim_path(probe), "-c", _PROBE + "true", "bash", home, str(server.getsockname()[1]), str(os.getpid())]
+        result = subprocess.run(
+            argv, env=probe, cwd=project, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=120
+        )
+        live = list(sessions.live_sessions(probe))
+        for session in live:
+            sessions.stop(session.folder)
+        remove_tree(home)
+    if result.returncode or not live:
+        return [
+            Finding(
+                name,
+                "absent",
+                result.stderr.strip().removeprefix("shellguard: ").removeprefix("no sandbox, so nothing ran: "),
+            )
+        ]
+    status = live[0].status
+    findings = [Finding(name, "ok", "a command ran in it")]
+    for layer, claim in _LAYERS.items():
+        holds = layer in result.stdout.split()
+        failure: Literal["warning", "failed"] = "warning" if layer == "processes" else "failed"
+        findings.append(
+            Finding(f"{name} {layer}", "ok" if holds else failure, claim if holds else f"it is NOT so that {claim}")
+        )
+    no_gate = (
+        "off: there is no seccomp listener here (macOS, nested, WSL's mirrored network, or no libseccomp), "
+        "so what scripts start is not judged"
+    )
+    findings.append(
+        Finding(
+            f"{name} gate",
+            "ok" if status.gate else "warning",
+            "programs are judged as they start" if status.gate else no_gate,
+        )
+    )
+    no_capture = f"off: {status.capture_failure}. Only programs that use the proxy variables get out"
+    findings.append(
+        Finding(
+            f"{name} capture",
+            "ok" if status.capture else "warning",
+            "any TCP client reaches allowed hosts" if status.capture else no_capture,
+        )
+    )
+    return findings

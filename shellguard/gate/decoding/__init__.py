@@ -1,0 +1,1 @@
+"""From a system call, as numbers and addresses, to an event."""

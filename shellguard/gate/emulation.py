@@ -1,0 +1,61 @@
+"""Does what an `Emulate` decision says."""
+
+import errno
+import os
+from contextlib import closing
+
+from shellguard.gate import decisions
+from shellguard.gate.context import GateContext
+from shellguard.gate.decisions import Deny, Emulation
+from shellguard.gate.events import Change
+from shellguard.gate.git import config
+from shellguard.gate.git.commits import weigh_commit
+from shellguard.gate.git.indexes import Indexes, Remarks
+from shellguard.gate.git.masks import Masks
+from shellguard.gate.listener import PROCEED, End, GiveFile, Reply
+from shellguard.gate.sockets import BorrowedSocket
+from shellguard.network.gateway import Caller
+from shellguard.policy.git.repositories import Unstaged
+from shellguard.policy.verdict import Ruling
+
+
+class Emulator:
+    """For one command. `Connect` may come from any thread, and the rest from the command's own."""
+
+    def __init__(self, unstaged: Unstaged, remarks: Remarks, caller: Caller) -> None:
+        self._caller = caller
+        self._masks = Masks()
+        self._indexes = Indexes(self._masks, unstaged, remarks)
+
+    def carry_out(self, emulation: Emulation, context: GateContext) -> Reply | Deny:
+        """Raises OSError or ShellguardError if it cannot."""
+        match emulation:
+            case decisions.Return(error):
+                return End(error)
+            case decisions.ReadEmpty(read):
+                return GiveFile(descriptor=os.open(os.devnull, os.O_RDONLY), closes_on_exec=read.closes_on_exec)
+            case decisions.ReadGitIndex(read):
+                return self._indexes.read_index(read, context)
+            case decisions.ReadMaskForGit(read):
+                return self._indexes.read_hidden(read, context)
+            case decisions.CommitGitConfig(change, group):
+                refusal = config.commit(change.path, group, context.path_policy.git_dirs)
+                return Deny(refusal, errno.EPERM) if refusal else End(0)
+            case decisions.CommitGitLock(change):
+                return self._commit_lock(change, context)
+            case decisions.Connect():
+                return self._connect(emulation, context)
+
+    def _commit_lock(self, change: Change, context: GateContext) -> Reply | Deny:
+        if refusal := weigh_commit(change, self._masks, context):
+            return Deny(refusal, errno.EPERM)
+        self._indexes.mend(change, context)
+        return PROCEED
+
+    def _connect(self, emulation: decisions.Connect, context: GateContext) -> Reply | Deny:
+        connect = emulation.connect
+        refused = Deny(Ruling("deny"), errno.ECONNREFUSED)  # the network has said why, and has recorded it
+        if not emulation.is_brokered:
+            return PROCEED if context.network.admits(connect.host, connect.port, self._caller) else refused
+        with closing(BorrowedSocket(connect)) as borrowed:
+            return borrowed.connect() if context.network.admits(connect.host, connect.port, self._caller) else refused

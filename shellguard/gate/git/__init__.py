@@ -1,0 +1,1 @@
+"""What the gate does for git, so that it works beside hidden and protected files."""

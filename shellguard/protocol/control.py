@@ -1,0 +1,82 @@
+"""The messages that start a supervisor, and those of `status`, `approve` and `stop`. Each gets one reply."""
+
+from shellguard.protocol.commands import Run, RunOptions
+from shellguard.protocol.wire import Message, Record
+
+SUPERVISOR = "shellguard.supervisor.server"  # the module whose `main` is one
+
+
+class Start(Message, tag="start"):
+    """On the new process's stdin."""
+
+    folder: str
+    name: str
+    owner: int
+    first: Run
+
+
+class Started(Message, tag="started"):
+    is_taken: bool = False  # by another supervisor
+    failure: str = ""
+
+
+class GetStatus(Message, tag="get-status"):
+    pass
+
+
+class PendingRequest(Record):
+    id: str
+    subject: str
+    cwd: str
+    rule: str | None = None
+    reason: str | None = None
+    choices: dict[str, str]
+
+
+class Status(Message, tag="status"):
+    """Its fields are those of a session in `shellguard status --json`."""
+
+    id: str
+    name: str | None = None
+    pid: int
+    owner: int | None = None
+    project: str
+    shellguard: str
+    started: str
+    last_command: str
+    commands: int
+    running: int
+    backend: str | None = None
+    mode: str | None = None
+    network: str | None = None
+    gate: bool = False
+    capture: bool = False
+    capture_failure: str | None = None
+    warnings: list[str] = []
+    pending: list[PendingRequest] = []
+
+
+class Approve(Message, tag="approve"):
+    request: str
+    choice: str  # once, session, unsandboxed or deny
+
+
+class Approved(Message, tag="approved"):
+    subject: str | None = None  # None if no such request waits, or if it lacks that choice
+
+
+class Stop(Message, tag="stop"):
+    pass
+
+
+class Stopped(Message, tag="stopped"):
+    pass
+
+
+class StartClient(Message, tag="start-client"):
+    """For a client that a review run starts as a process of its own."""
+
+    python: list[str]
+    bash: str
+    arguments: list[str]
+    options: RunOptions

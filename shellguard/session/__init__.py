@@ -1,1 +1,0 @@
-"""The supervisor that outlives a command, and its thin client."""

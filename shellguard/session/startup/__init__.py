@@ -1,1 +1,0 @@
-"""What comes first on the import path of the shim's interpreter. See `shellguard.session.interpreter`."""

@@ -1,0 +1,1 @@
+"""One command, from its request to the end of its last process."""

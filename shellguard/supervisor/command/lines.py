@@ -1,0 +1,71 @@
+"""Judges one line of a shell, which may be wrapped by its agent, and says what is to be admitted."""
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from shellguard.agents import claude
+from shellguard.agents.wrappers import Wrapper
+from shellguard.analysis.builtins import BUILTINS
+from shellguard.analysis.state import State
+from shellguard.audit.admission import Submission
+from shellguard.gate.deciding.programs import as_foreseen
+from shellguard.policy.judge import Judge, strictest
+from shellguard.policy.rules.paths import PathPolicy, has_glob
+from shellguard.policy.verdict import CommandVerdict, Ruling, Verdict
+from shellguard.supervisor.approvals import Scope
+from shellguard.system.paths import is_within
+
+_MAX_WRAPPER_PROGRAMS = 16
+
+
+class JudgedLine(Struct, frozen=True, kw_only=True):
+    submission: Submission
+    scope: Scope  # that an approval of it covers
+    commands: list[CommandVerdict]
+    probes: list[CommandVerdict]  # of its wrapper
+    after: State  # the shell's, once it has run
+
+
+def judge_line(line: Wrapper, state: State, cwd: str, judge: Judge, agent: str | None) -> JudgedLine:
+    verdict, after = judge.follow(line.whole, state)
+    probes = [probe for probe in claude.probes_in(verdict, judge.path_policy) if not line.holds(probe.span)]
+    verdict = _without(verdict, probes)
+    around = [each for each in verdict.commands if not line.holds(each.span)]
+    # The model's command is what is shown. Whatever else in its wrapper is stopped must not hide behind that.
+    stopped = "; ".join(each.shown for each in around if each.verdict != "allow")
+    text = f"{line.command}  # and in its wrapper: {stopped}" if stopped else line.command
+    # A model can write a wrapper too, so the trail must say what one starts.
+    programs = [each.shown for each in around if each.argv and each.argv[0] not in BUILTINS]
+    submission = replace(Submission.of(verdict, text, cwd), agent=agent, wrapper=programs[:_MAX_WRAPPER_PROGRAMS])
+    scope = Scope("line", text, cwd, tuple(submission.asked))
+    if verdict.verdict == "allow" and (stray := _stray_directory(verdict, line, cwd, after, judge.path_policy)):
+        submission, scope = replace(submission, subject=text, ruling=stray), Scope("directory", cwd)
+    return JudgedLine(submission=submission, scope=scope, commands=verdict.commands, probes=probes, after=after)
+
+
+def exact_spelling(command: CommandVerdict) -> str | None:
+    """As the gate will see it, if every word is known."""
+    argv = [word for word in command.argv if word is not None]
+    return as_foreseen(argv) if argv and len(argv) == len(command.argv) and not any(map(has_glob, argv)) else None
+
+
+def _without(verdict: Verdict, probes: list[CommandVerdict]) -> Verdict:
+    """The verdict on a whole wrapper, less its probes, which no rule about `rm` is meant for."""
+    if all(probe.verdict == "allow" for probe in probes):
+        return verdict
+    commands = [command for command in verdict.commands if command not in probes]
+    return Verdict.of(strictest([command.ruling for command in commands]), commands, deferred=verdict.deferred)
+
+
+def _stray_directory(verdict: Verdict, line: Wrapper, cwd: str, after: State, path_policy: PathPolicy) -> Ruling | None:
+    policy, project = path_policy.policy, path_policy.project
+    if not policy.filesystem.project_root_only or is_within(cwd, project) or path_policy.is_writable(cwd):
+        return None
+    commands = [command for command in verdict.commands if line.holds(command.span)]
+    first = commands[0].argv if commands else ["cd"]
+    is_back = any(is_within(each, project) for each in after.cwds)
+    if first[:1] == ["cd"] and (len(commands) <= 1 or is_back):
+        return None
+    key = "filesystem.project_root_only"
+    reason = f"The working directory {cwd} is outside the project."
+    return Ruling("ask", key, policy.origin(key), reason, f"Go back first: cd {project}")

@@ -1,0 +1,94 @@
+"""All that follows from one policy, and the few of those that a session keeps."""
+
+from collections.abc import Mapping
+
+from msgspec import Struct
+
+from shellguard.policy import loading
+from shellguard.policy.git.repositories import Unstaged
+from shellguard.policy.judge import Backstop, Judge
+from shellguard.policy.model import Policy
+from shellguard.policy.rules.authorship import Authorship
+from shellguard.policy.rules.machine import path_policy_of
+from shellguard.policy.rules.paths import PathPolicy
+from shellguard.policy.sources import Request, Sources, are_unchanged
+from shellguard.sandbox.pool import SandboxPool
+from shellguard.sandbox.started import Sandbox
+from shellguard.supervisor.environment import CommandEnvironment
+from shellguard.system import locations
+
+_MAX_CONTEXTS = 4
+
+
+class PolicyContext(Struct, frozen=True, kw_only=True, eq=False):
+    """Complete when it is made, and shared by the commands that run under it. An edited policy gets a new one."""
+
+    policy: Policy
+    sources: Sources
+    host_paths: PathPolicy  # for files as the host has them
+    judge: Judge  # of a command line. Like the next, it sees files as commands do
+    gate_judge: Judge
+    sandbox: Sandbox
+    environment: CommandEnvironment
+    bash: str
+
+
+class Prepared(Struct, frozen=True):
+    context: PolicyContext
+    warnings: list[str]  # for this command's caller
+
+
+class ContextCache:
+    """Like its pool, it is for one thread at a time. Any thread may read `latest`."""
+
+    def __init__(self, pool: SandboxPool, authorship: Authorship, unstaged: Unstaged) -> None:
+        self._pool = pool
+        self._authorship = authorship
+        self._unstaged = unstaged
+        self._contexts: dict[str, PolicyContext] = {}
+        self.latest: PolicyContext | None = None
+
+    def unchanged_latest(self) -> PolicyContext | None:
+        latest = self.latest
+        return latest if latest and are_unchanged(latest.sources) and self._pool.is_unchanged(latest.sandbox) else None
+
+    def prepare(self, request: Request, environ: Mapping[str, str], checked: PolicyContext | None) -> Prepared:
+        """`checked` has been found unchanged since the client connected. Raises PolicyError and SandboxError."""
+        key = repr(request)
+        context, notices = self._contexts.get(key), []
+        if context is None or not (context is checked or self._refresh(context)):
+            previous, context = context, self._make(request, environ, context)
+            said = previous.policy.notices if previous else []
+            notices = [each for each in context.policy.notices if each not in said] + context.sandbox.notices
+            self._keep(key, context)
+        self.latest = context
+        sandbox = context.sandbox
+        return Prepared(context, [*notices, *sandbox.network.follow(), *sandbox.warnings, *sandbox.gaps()])
+
+    def _refresh(self, context: PolicyContext) -> bool:
+        return are_unchanged(context.sources) and self._pool.refresh(context.sandbox)
+
+    def _make(self, request: Request, environ: Mapping[str, str], previous: PolicyContext | None) -> PolicyContext:
+        policy, sources = loading.load(request)
+        host_paths = path_policy_of(policy, request, environ, self._authorship)
+        bash = locations.real_bash(environ, request.project)
+        sandbox = self._pool.start(host_paths, environ, previous.sandbox if previous else None)
+        files, shims = sandbox.files(), locations.shims_dir(environ)
+        return PolicyContext(
+            policy=policy,
+            sources=sources,
+            host_paths=host_paths,
+            judge=Judge(files.adapt(host_paths, at_gate=False), sandbox.backstop),
+            gate_judge=Judge(files.adapt(host_paths, at_gate=True), Backstop.GATE),
+            sandbox=sandbox,
+            environment=CommandEnvironment(host_paths, sandbox, self._unstaged, shims=shims, bash=bash),
+            bash=bash,
+        )
+
+    def _keep(self, key: str, context: PolicyContext) -> None:
+        if previous := self._contexts.pop(key, None):
+            self._pool.release(previous.sandbox)
+        self._contexts[key] = context
+        while len(self._contexts) > _MAX_CONTEXTS:
+            self._pool.release(self._contexts.pop(next(iter(self._contexts))).sandbox)
+        self._pool.prune([each.sandbox for each in self._contexts.values()])
