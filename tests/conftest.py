@@ -5,11 +5,12 @@ import sys
 
 import pytest
 from hypothesis import HealthCheck, settings
-from world import HOMES, ORDINARY, Installation, World
+from world import HOMES, ORDINARY, REPOSITORY, Installation, World
 
 from shellguard.policy.testing import ImaginaryMachine
 
 pytest_plugins = ["pytester"]
+pytest.register_assert_rewrite("faults")
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
@@ -30,7 +31,7 @@ def pytest_ignore_collect(collection_path, config):
     if collection_path.name == "windows":  # it has no use for this file
         return True
     if collection_path.name.startswith("test_"):
-        return (collection_path.parent.name == "agents") != config.getoption("--agents") or None
+        return (collection_path.parent == REPOSITORY / "tests/agents") != config.getoption("--agents") or None
     return None
 
 
