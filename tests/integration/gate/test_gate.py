@@ -42,8 +42,13 @@ def test_a_background_process_is_still_judged(gated):
 
 
 def test_busybox_applets_are_told_apart(world):
-    world.policy("command: {deny: [date]}")
+    world.policy("command: {deny: [{match: date, id: no-date}]}")
     assert world.out("ln -s /bin/busybox date; ln -s /bin/busybox basename; ./basename a/b") == "b\n"
+    # Busybox acts on its first word, whatever file it was started from.
+    for path in ("./date", "/bin/busybox", "./basename"):
+        result = world.python(f"import os; print('started', flush=True); os.execv({path!r}, ['date'])")
+        assert (result.stdout, result.returncode) == ("started\n", 1), path
+        assert (result.stderr.count("shellguard: refused"), "no-date" in result.stderr) == (1, True), path
 
 
 def test_a_deferred_delete_is_judged_by_its_target(world):
