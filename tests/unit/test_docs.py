@@ -5,6 +5,7 @@ import runpy
 import shlex
 
 import pytest
+import yaml
 from manual import PAGES, blocks
 from world import REPOSITORY
 
@@ -43,9 +44,10 @@ def test_links_lead_somewhere_and_every_key_is_described():
             link for link in re.findall(r"\]\(([^)#]+)", page.read_text()) if not (page.parent / link).exists()
         ] == []
     manual = "".join(page.read_text() for page in PAGES)
-    assert [
-        f"{section}.{name}"
-        for section, names in keys().items()
-        for name in names
-        if f"{name}:" not in manual and f"{section}.{name}" not in manual
-    ] == []
+    described = set(re.findall(r"(?<![\w.])\w+\.\w+", manual))
+    for block in blocks("yaml"):
+        for section, content in yaml.safe_load(block.values[0]).items():
+            if isinstance(content, dict):
+                described |= {f"{section}.{name}" for name in content}
+    every_key = [f"{section}.{name}" for section, names in keys().items() for name in names]
+    assert [key for key in every_key if key not in described] == []
