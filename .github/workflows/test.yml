@@ -7,6 +7,8 @@ jobs:
     runs-on: ubuntu-24.04
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0  # the upgrade test installs the last release from the history
       - run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: sudo --preserve-env=PATH .ci/run
   macos:
