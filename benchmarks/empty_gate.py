@@ -13,8 +13,7 @@ from contextlib import suppress
 
 sys.path.insert(0, sys.argv.pop(1))
 
-from shellguard.gate.filters import filters
-
+from shellguard.sandbox.seccomp import filters
 from shellguard.system import linux
 
 program = filters(has_mounts=True, sees_reads=False, only_tcp=False).gate

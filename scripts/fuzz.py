@@ -15,16 +15,16 @@ from pathlib import Path
 import atheris
 
 with atheris.instrument_imports(include=["shellguard"]):
-    from shellguard.session.shellargs import UsageError, read_shell_arguments
-    from shellguard.session.wrappers import recognize
-
-    from shellguard import wire
+    from shellguard.agents.recognition import recognize
     from shellguard.network import names, proxy
     from shellguard.network.exits import RefusedError
     from shellguard.policy.files.layers import Builder
     from shellguard.policy.model import PolicyError
     from shellguard.policy.sources import Request
     from shellguard.policy.testing import ImaginaryMachine
+    from shellguard.protocol import control, wire
+    from shellguard.protocol.commands import Run
+    from shellguard.supervisor.command.shellargs import UsageError, read_shell_arguments
 
 MACHINE = ImaginaryMachine("code")
 FOLDER = Path(tempfile.mkdtemp())
@@ -65,18 +65,11 @@ def dns(data):
 
 
 def session(data):
-    ours, theirs = sent(data)
-    with ours, theirs:
-        assert isinstance(wire.receive(ours)[0][0], str)
+    with suppress(wire.ProtocolError):
+        message = wire.decode(data, Run, control.Approve, control.Status)
+        assert wire.decode(wire.encode(message), type(message)) == message
     with suppress(UsageError):
         read_shell_arguments(data.decode(errors="surrogateescape").split(" "))
-
-
-def framed(message):
-    ours, theirs = socket.socketpair()
-    with ours, theirs:
-        wire.send(ours, message)
-        return theirs.recv(4096)
 
 
 def seeds(target):
@@ -85,6 +78,7 @@ def seeds(target):
     if target == "bash":
         tests = [ImaginaryMachine(str(path)).policy.tests for path in files if path.suffix == ".yaml"]
         return [test.run.encode() for each in tests for test in each.deny + each.ask + each.allow]
+    run = Run(arguments=["-c", "a"], environment=b"A=1\0", cwd="/", umask=0o22, pid=1, numbers=[0, 1, 2])
     return {
         "policy": [path.read_bytes()[:1500] for path in files],
         "proxy": [
@@ -93,7 +87,7 @@ def seeds(target):
             b"\5\1\0\5\1\0\3\1a\0\1",
         ],
         "dns": [b"ab\1\0\0\1\0\0\0\0\0\0\1a\4test\0\0\1\0\1"],
-        "session": [framed(("run", {"arguments": ["-c", "a"]})), b"--norc -eo pipefail -c a"],
+        "session": [wire.encode(run), b"--norc -eo pipefail -c a"],
     }[target]
 
 

@@ -11,7 +11,7 @@ import re
 import sys
 import time
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 
 from shellguard.system import linux, processes
@@ -19,7 +19,13 @@ from shellguard.system.paths import is_within
 
 if sys.platform == "linux":
     # Not its INotify, which looks for libc by running programs, from a PATH that may lead into the project.
-    from inotify_simple import flags, parse_events
+    from inotify_simple import Event, flags, parse_events
+
+    def _waiting_events(inotify: int) -> Iterator[Event]:
+        with suppress(OSError):
+            while events := parse_events(os.read(inotify, 1 << 16)):
+                yield from events
+
 
 MAX_ENTRIES = 1_000_000  # that one walk for the built-in patterns looks at
 MAX_POLLED = 5000  # folders, each of which costs every command a `stat`
@@ -138,23 +144,20 @@ class Search:
 
     def _heard_of(self) -> list[str]:
         """Note the files that inotify reports. Returns the folders to walk."""
-        if sys.platform != "linux":
-            return []
         folders: list[str] = []
-        with suppress(OSError):
-            while events := parse_events(os.read(self._inotify, 1 << 16)):
-                for event in events:
-                    path = f"{self._watches.get(event.wd)}/{event.name}"
-                    if event.mask & flags.Q_OVERFLOW:
-                        folders += self._roots
-                    elif event.mask & flags.IGNORED:
-                        if (gone := self._watches.pop(event.wd, "")) in self._roots:
-                            self._roots[gone] = 0  # a new folder may get the same inode
-                    elif event.mask & flags.ISDIR and self._enters(path):
-                        folders.append(path)
-                    self.repositories += event.name == ".git"
-                    if self._is_wanted(event.name):
-                        self.found.add(path)
+        if sys.platform == "linux":
+            for event in _waiting_events(self._inotify):
+                path = f"{self._watches.get(event.wd)}/{event.name}"
+                if event.mask & flags.Q_OVERFLOW:
+                    folders += self._roots
+                elif event.mask & flags.IGNORED:
+                    if (gone := self._watches.pop(event.wd, "")) in self._roots:
+                        self._roots[gone] = 0  # a new folder may get the same inode
+                elif event.mask & flags.ISDIR and self._enters(path):
+                    folders.append(path)
+                self.repositories += event.name == ".git"
+                if self._is_wanted(event.name):
+                    self.found.add(path)
         return folders
 
     def _changed(self) -> list[str]:

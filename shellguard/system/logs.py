@@ -65,7 +65,7 @@ def failure(error: BaseException, what: str) -> None:
 def internal_error(error: BaseException, what: str) -> str:
     """Note a fault of ours. Returns the words that tell the user of it."""
     where = f". The traceback is in {log_path(os.environ)}" if _write(logging.ERROR, what, error) else ""
-    return f"internal error: {error!r}{where}"
+    return f"internal error: {redact(repr(error))}{where}"
 
 
 def internal_error_times(environ: Mapping[str, str]) -> list[str]:

@@ -118,13 +118,20 @@ def test_the_socket_is_private_and_takes_garbage(world):
     (path,) = world.path("~/.local/state/shellguard/sessions").glob("*/socket")
     assert (stat.S_IMODE(path.stat().st_mode), stat.S_IMODE(path.parent.stat().st_mode)) == (0o600, 0o700)
     assert world.sh(f"test -e '{path}'").returncode == 1
-    source = f"""import socket, sys; sys.path.insert(0, {str(world.installation.library)!r}); from shellguard import wire
-for message in (b"\\xff" * 9, b"\\0\\0\\0\\5abcd(\\xff\\xff\\xff\\x7f", ("run", 1), ("answer",)):
+    source = f"""import socket, sys; sys.path.insert(0, {str(world.installation.library)!r})
+from shellguard.protocol import wire
+from shellguard.protocol.commands import Answer, Exit, Note, Run
+unnumbered = Run(arguments=["-c", "touch a"], environment=b"", cwd="/", umask=0, pid=1, numbers=[0])
+for message in (b"\\xff" * 9, b"\\0\\0\\0\\4abcd", b"\\0\\0\\0\\5li9ee", Answer(choice="once"), unnumbered):
     with socket.socket(socket.AF_UNIX) as s:
         s.connect("socket")
         s.send(message) if isinstance(message, bytes) else wire.send(s, message)
-        wire.receive(s)"""
-    world.run(PYTHON, "-c", source, cwd=path.parent, check=True)
+        print(wire.receive(s, Note).text.strip(), wire.receive(s, Exit).status)"""
+    replies = world.run(PYTHON, "-c", source, cwd=path.parent, check=True).stdout.splitlines()
+    causes = ["larger than 16 MiB", "malformed", "version 9", "'answer' is not expected", "a number of its own"]
+    assert [cause in reply and reply.endswith(" 125") for cause, reply in zip(causes, replies, strict=True)] == [
+        True
+    ] * 5
     assert world.sessions()[0]["commands"] == 2
 
 

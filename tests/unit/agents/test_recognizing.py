@@ -2,7 +2,7 @@
 
 from samples import wrapped
 
-from shellguard.session.wrappers import recognize
+from shellguard.agents.recognition import recognize
 
 
 def test_only_a_whole_word_in_which_nothing_expands_is_taken_for_the_command():

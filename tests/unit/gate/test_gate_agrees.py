@@ -1,14 +1,16 @@
 """The gate and `check` give one answer. The cases go to the gate's decision alone: nothing is started."""
 
 import pytest
-from shellguard.gate.callers import Callers
-from shellguard.gate.starts import Start, ruling_on
+from imaginary import Process, gate_context
 from world import REPOSITORY
 
 from shellguard.analysis.accesses import file_accesses
 from shellguard.analysis.report import absolute
 from shellguard.analysis.values import Glob, is_known
 from shellguard.analysis.walker import analyze
+from shellguard.gate.deciding import decide
+from shellguard.gate.deciding.programs import as_foreseen
+from shellguard.gate.events import Exec
 from shellguard.policy.judge import strictest
 from shellguard.policy.rules.conditions import VARIABLES
 from shellguard.policy.testing import ImaginaryMachine
@@ -19,12 +21,10 @@ PACKS = sorted((REPOSITORY / "policies").glob("*.yaml"))
 
 def as_started(invocation):
     """What the kernel would show of a command that bash starts."""
-    callers = Callers(0, 0)
-    callers.chain, callers.inherited = [["bash", "-c", "line"]], []
     name, cwd = invocation.argv[0], invocation.cwds[0]
     path = normalize(absolute(name, cwd)) if "/" in name else "/usr/bin/" + name
     environment = {name: value for name, value in invocation.environment().items() if name in VARIABLES}
-    return Start([path], list(invocation.argv), cwd, environment, callers, lambda argv: True)
+    return Exec(process=Process(), paths=[path], argv=list(invocation.argv), cwd=cwd, environment=environment)
 
 
 def is_beyond_a_start(invocation, ruling):
@@ -45,12 +45,15 @@ def is_beyond_a_start(invocation, ruling):
 def test_the_gate_agrees_with_check_on_every_case(path):
     machine = ImaginaryMachine(str(path))
     judge, tests = machine.judge, machine.policy.tests
-    by_check, by_gate = {}, {}
+    by_check, by_gate, foreseen = {}, {}, set()
+    context = gate_context(machine, foreseen=foreseen)
     for test in (*tests.deny, *tests.ask, *tests.allow):
         analysis, _ = analyze(test.run, machine.state(test.cwd), judge.path_policy.files)
         judged = [(each, judge.invocation(each)[0]) for each in analysis.invocations]
         if started := [(each, ruling) for each, ruling in judged if not is_beyond_a_start(each, ruling)]:
             by_check[test.run] = strictest([ruling for _, ruling in started])
-            by_gate[test.run] = strictest([ruling_on(as_started(each), judge) for each, _ in started if not each.host])
+            local = [each for each, _ in started if not each.host]
+            foreseen.update(as_foreseen(each.argv) for each in local)
+            by_gate[test.run] = strictest([decide(as_started(each), context).ruling for each in local])
     assert by_check
     assert by_gate == by_check

@@ -90,9 +90,7 @@ def profile(world):
         confinement = Planner(checker.path_policy, world.env, session, "/tmp/shellguard-s", creates=False).plan(
             has_mounts=False
         )
-        backend = Seatbelt()
-        backend.proxy_port = 4000
-        return Profile(*backend.build(confinement, Survey(checker.path_policy, confinement).guards()))
+        return Profile(*Seatbelt().build(confinement, Survey(checker.path_policy, confinement).guards(), 4000))
 
     return make
 

@@ -16,6 +16,6 @@ def test_denials_in_the_system_log_reach_the_audit_trail(tmp_path):
     record_denials(
         ["Filtering the log", *(json.dumps({"eventMessage": each}) for each in messages)],
         "shellguard-1",
-        Trail(environ, "s"),
+        Trail.of_user(environ, session="s", project="/p"),
     )
     assert [(record["event"], record["path"]) for record in read_trail(environ)] == [("file", "/a b")]
