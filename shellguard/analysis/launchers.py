@@ -137,7 +137,7 @@ def _substitute(word: str, placeholder: str, value: str) -> str:
 def _find(invocation: Invocation) -> Iterator[Child]:
     search = read_find(invocation.argv[1:])
     for command in filter(None, search.commands):
-        for path in search.found[:_MAX_JOBS] + [UNKNOWN] * (len(search.found) > _MAX_JOBS):
+        for path in search.found[:_MAX_JOBS] + ([UNKNOWN] if len(search.found) > _MAX_JOBS else []):
             # Where the path is a pattern, only the whole word can say so.
             inner = f"{path[:-1]}{SOME_NAME}" if isinstance(path, Glob) else path
             yield Child("find -exec", [path if word == "{}" else _substitute(word, "{}", inner) for word in command])

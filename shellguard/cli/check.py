@@ -116,8 +116,11 @@ def render(verdict: Verdict) -> str:
         label = "defer" if command.deferred and command.verdict == "allow" else command.verdict
         text = "  " * len(command.via) + plain(command.shown, 160)
         lines.append(f"{mark} {paint(f'{label:<5}', command.verdict)}  {text if mark == ' ' else paint(text, 'bold')}")
-    lines += [f"  and {hidden} more"] * bool(hidden) + [""] * bool(lines)
-    later = ", with the unknown part judged as it runs" * (verdict.deferred and verdict.verdict == "allow")
+    if hidden:
+        lines.append(f"  and {hidden} more")
+    if lines:
+        lines.append("")
+    later = ", with the unknown part judged as it runs" if verdict.deferred and verdict.verdict == "allow" else ""
     lines.append(paint(verdict.verdict, verdict.verdict) + later)
     ruling = Ruling(verdict.verdict, verdict.rule, verdict.origin, verdict.reason, verdict.instead)
     return "\n".join([*lines, *display.lines(display.details(ruling))])

@@ -38,7 +38,8 @@ def completions(options: Namespace) -> int:
         )
         return 0
     cases = "".join(f"    *:{name}) words='{each}' ;;\n" for name, each in words.items())
-    print("autoload -U +X compinit bashcompinit && compinit -i && bashcompinit\n" * (options.shell == "zsh"), end="")
+    if options.shell == "zsh":
+        print("autoload -U +X compinit bashcompinit && compinit -i && bashcompinit")
     print(
         f"""_shellguard() {{
   local words

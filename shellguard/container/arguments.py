@@ -27,7 +27,7 @@ class Folders(Struct, frozen=True):
 def _bind(source: str, target: str, *, is_writable: bool = True) -> list[str]:
     row = io.StringIO()  # both engines read the option as CSV, so a comma in a path stays part of it
     csv.writer(row, lineterminator="").writerow(
-        ["type=bind", f"source={source}", f"target={target}", *["readonly"] * (not is_writable)]
+        ["type=bind", f"source={source}", f"target={target}", *([] if is_writable else ["readonly"])]
     )
     return ["--mount", row.getvalue()]
 
@@ -44,16 +44,16 @@ def run_arguments(
     groups = [
         [engine.program or engine.name, "run", "--rm", "--interactive", "--pull=never", "--name", name],
         [*_UNPRIVILEGED, "--user", user, "--log-driver=none"],
-        ["--userns=keep-id"] * (engine.name == "podman" and engine.is_rootless),
-        ["--http-proxy=false", "--no-hosts"] * (engine.name == "podman" and not is_open),
+        ["--userns=keep-id"] if engine.name == "podman" and engine.is_rootless else [],
+        ["--http-proxy=false", "--no-hosts"] if engine.name == "podman" and not is_open else [],
         # Docker would fill these in from its client's settings, passwords included.
         [f"--env={name}=" for name in PROXY_VARIABLES if engine.name == "docker" and not is_open],
-        ["--read-only"] * policy.container.read_only_root,
+        ["--read-only"] if policy.container.read_only_root else [],
         ["--tmpfs", "/tmp:rw,exec,nosuid,nodev,mode=1777", "--tmpfs", "/run:rw,nosuid,nodev"],
         ["--network", "host" if is_open else "none"],
-        [f"--memory={limits.memory}", f"--memory-swap={limits.memory}"] * bool(limits.memory),
-        [f"--pids-limit={limits.processes}"] * bool(limits.processes),
-        [f"--ulimit=fsize={limits.file_size}:{limits.file_size}"] * bool(limits.file_size),
+        [f"--memory={limits.memory}", f"--memory-swap={limits.memory}"] if limits.memory else [],
+        [f"--pids-limit={limits.processes}"] if limits.processes else [],
+        [f"--ulimit=fsize={limits.file_size}:{limits.file_size}"] if limits.file_size else [],
         _bind(folders.worktree, WORKSPACE, is_writable=policy.sandbox.mode != "plan"),
         _bind(folders.output, OUTPUT),
         _bind(folders.home, HOME),

@@ -43,9 +43,9 @@ def probe(name: str, environ: Mapping[str, str]) -> Engine:
         info = json.loads(result.stdout)
     except ValueError:
         info = {}
-    problem = " ".join(info.get("ServerErrors") or ()) or (result.stderr.strip() or "no reason given") * bool(
-        result.returncode or not info
-    )
+    problem = " ".join(info.get("ServerErrors") or ())
+    if not problem and (result.returncode or not info):
+        problem = result.stderr.strip() or "no reason given"
     if re.search(r"(?i)permission denied", problem):
         remedy = "join the docker group, or use rootless Podman" if name == "docker" else problem.splitlines()[-1]
         return Engine(name, "forbidden", f"permission to use {name} is denied: {remedy}")
@@ -60,7 +60,7 @@ def probe(name: str, environ: Mapping[str, str]) -> Engine:
     is_rootless = "name=rootless" in (info.get("SecurityOptions") or ()) or info.get("host", {}).get(
         "security", {}
     ).get("rootless", False)
-    return Engine(name, "ready", f"{name}{', rootless,' * is_rootless} is ready", program, is_rootless)
+    return Engine(name, "ready", f"{name}{', rootless,' if is_rootless else ''} is ready", program, is_rootless)
 
 
 def choose(setting: str, environ: Mapping[str, str] = os.environ) -> Engine:

@@ -93,7 +93,7 @@ def describe(policy: Policy, environ: Mapping[str, str]) -> dict[str, Any]:
         "stale": "is stale: it holds another shellguard. Run `shellguard image build`",
         "current": "is there",
     }
-    detail = engine.detail + f"; the image {image} {advice[state]}" * (engine.state == "ready")
+    detail = f"{engine.detail}; the image {image} {advice[state]}" if engine.state == "ready" else engine.detail
     return {
         "engine": engine.name or None,
         "state": engine.state,
@@ -131,8 +131,8 @@ def build(engine: Engine, tag: str, base: str, packages: Sequence[str], *, pulls
             with open(f"{context}/{name}", "w") as file:
                 file.write(text)
             os.chmod(file.name, 0o755)
-        pull = ["--pull-always" if engine.name == "podman" else "--pull"] * pulls
-        limits = ulimits(engine) + ["--network=host"] * (engine.name == "podman")
+        pull = ["--pull-always" if engine.name == "podman" else "--pull"] if pulls else []
+        limits = ulimits(engine) + (["--network=host"] if engine.name == "podman" else [])
         return subprocess.run(
             [engine.program, "build", *pull, *limits, "-t", tag, "-f", context + "/Containerfile", context]
         ).returncode

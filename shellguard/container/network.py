@@ -96,7 +96,7 @@ def _start_tunnel(engine: Engine, name: str, gateway: Gateway) -> list[str]:
 
     loop = asyncio.new_event_loop()
     link = loop.run_until_complete(tunnel.Tunnel.over(process.stdout, process.stdin, is_host=True))
-    warnings = ["with this engine, only network.expose_ports are published"] * settings.allow_local_binding
+    warnings = ["with this engine, only network.expose_ports are published"] if settings.allow_local_binding else []
     for port in settings.expose_ports:
         try:
             loop.run_until_complete(link.listen(port, lambda port: gateway.carried(port, "network.expose_ports")))

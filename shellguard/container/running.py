@@ -151,7 +151,7 @@ class Container:
         # Some names would change the engine itself, so each value travels under another.
         carried = {f"SHELLGUARD_VALUE_{number}": value for number, value in enumerate(self._variables.values())}
         groups = run_arguments(engine, policy, folders, self._name, carried, directory)
-        terminal = ["--tty"] * (os.isatty(0) and os.isatty(1))
+        terminal = ["--tty"] if os.isatty(0) and os.isatty(1) else []
         argv = [
             *(word for group in groups for word in group),
             *images.ulimits(engine),

@@ -108,7 +108,7 @@ class _Http:
             f"HTTP/1.1 {status} {HTTPStatus(status).phrase}\r\n"
             f"Content-Type: text/plain\r\nContent-Length: {len(body)}\r\n"
         )
-        challenge = 'Proxy-Authenticate: Basic realm="shellguard"\r\n' * (status == 407)
+        challenge = 'Proxy-Authenticate: Basic realm="shellguard"\r\n' if status == 407 else ""
         self.client.sendall(f"{head}{challenge}Connection: close\r\n\r\n".encode() + body)
         self.client.shutdown(socket.SHUT_WR)
         self.client.settimeout(1)

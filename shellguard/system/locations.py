@@ -94,7 +94,7 @@ def write_atomically(path: str, content: bytes, mode: int | None = None, *, sync
 def find_program(name: str, *, outside: str = "", environ: Mapping[str, str] = os.environ) -> str | None:
     """A program to run unconfined: never from a relative PATH entry, from the folder `outside`, or our own shim."""
     for folder in [*environ.get("PATH", "").split(os.pathsep), "/usr/bin", "/bin"]:
-        path = os.path.join(folder, name + ".exe" * (os.name == "nt"))
+        path = os.path.join(folder, name + ".exe" if os.name == "nt" else name)
         if os.path.isabs(folder) and os.path.isfile(path) and os.access(path, os.X_OK):
             spellings = (os.path.join(os.path.realpath(folder), name), os.path.realpath(path))
             if not any((outside and each.startswith(outside + os.sep)) or is_generated(each) for each in spellings):

@@ -26,7 +26,7 @@ class Node(Struct):
     line: int
     is_quoted: bool = False
     is_folded: bool = False  # unquoted text that runs over several lines
-    size: int = 1  # with every alias spelt out
+    size: int = 1  # with every alias expanded
 
 
 def decode(content: bytes, name: str) -> str:
@@ -76,10 +76,9 @@ def parse_document(content: bytes, name: str) -> Node:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         source = text.split("\n")[line - 1 : line] or [""]
         hint = "; indent with spaces, not tabs" if "\t" in source[0] else ""
-        hint += "; take out the Markdown fence" * source[0].startswith("```")
-        hint += "; a no-break space stands where a space should" * (
-            "\u00a0" in "".join(text.split("\n")[max(line - 2, 0) : line])
-        )
+        hint += "; take out the Markdown fence" if source[0].startswith("```") else ""
+        if "\u00a0" in "".join(text.split("\n")[max(line - 2, 0) : line]):
+            hint += "; a no-break space stands where a space should"
         hint += '; put quotes around a value that starts with "*"' if "alias" in f"{error.context}" else ""
         raise PolicyError(f"{name}:{line}: {error.problem} {error.context or ''}".rstrip() + hint) from None
     except (yaml.YAMLError, UnicodeError) as error:

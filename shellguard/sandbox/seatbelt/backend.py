@@ -106,7 +106,7 @@ def _regex(glob: str, *, beneath: bool = True) -> str:
             pieces.append(f"[{token.lower()}{token.upper()}]")
         else:
             pieces.append("\\" + token if token in r"\.^$+(){}|[]" else token)
-    return f"^{''.join(pieces)}{'(/.*)?' * beneath}$"
+    return f"^{''.join(pieces)}{'(/.*)?' if beneath else ''}$"
 
 
 class _Profile:
@@ -125,7 +125,7 @@ class _Profile:
 
     def rule(self, decision: str, operations: str, filters: Sequence[str]) -> None:
         if filters:  # a rule with no filter would match everything
-            tag = ' (with message (param "TAG"))' * (decision == "deny")
+            tag = ' (with message (param "TAG"))' if decision == "deny" else ""
             self.lines.append(f"({decision} {operations}{tag}\n  " + "\n  ".join(dict.fromkeys(filters)) + ")")
 
     def patterns(self, patterns: Sequence[GuardPattern], spared: Sequence[str]) -> list[str]:
@@ -168,7 +168,8 @@ class Seatbelt(Backend):
         profile.rule("deny", _WRITE, profile.patterns(confinement.protected_patterns, confinement.private))
         # A folder above a guarded path must not be moved away, nor a prepared one into its place.
         patterns = [*confinement.hidden_patterns, *confinement.protected_patterns]
-        named = [folder + "/*" * bool(globs) for folder, globs in (split_glob(each.glob) for each in patterns)]
+        split = [split_glob(each.glob) for each in patterns]
+        named = [folder + "/*" if globs else folder for folder, globs in split]
         self._pinned = _pins([*named, *(guard.path for guard in guards)], writable)
         pinned = [escape_glob(folder) for folder in sorted({*self._pinned, *writable})]
         profile.rule("deny", "file-write-unlink file-write-create", profile.globs(pinned, beneath=False))
@@ -225,7 +226,7 @@ class Seatbelt(Backend):
 
     def explain(self, stderr: str, confinement: Confinement) -> SandboxError:
         said = stderr.strip().rpartition("\n")[2]
-        nested = " It cannot run inside another Seatbelt sandbox." * ("not permitted" in said)
+        nested = " It cannot run inside another Seatbelt sandbox." if "not permitted" in said else ""
         return UnavailableError(f"sandbox-exec did not start ({said}).{nested}")
 
     def started(self, trail: Trail, *, has_gate: bool) -> None:
