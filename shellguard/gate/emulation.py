@@ -2,6 +2,7 @@
 
 import errno
 import os
+from collections.abc import Callable
 from contextlib import closing
 
 from shellguard.gate import decisions
@@ -27,8 +28,8 @@ class Emulator:
         self._masks = Masks()
         self._indexes = Indexes(self._masks, unstaged, remarks)
 
-    def carry_out(self, emulation: Emulation, context: GateContext) -> Reply | Deny:
-        """Raises OSError or ShellguardError if it cannot."""
+    def carry_out(self, emulation: Emulation, context: GateContext, announce: Callable[[], None]) -> Reply | Deny:
+        """Calls `announce` before it changes a file of the user's. Raises OSError or ShellguardError if it cannot."""
         match emulation:
             case decisions.Return(error):
                 return End(error)
@@ -39,7 +40,7 @@ class Emulator:
             case decisions.ReadMaskForGit(read):
                 return self._indexes.read_hidden(read, context)
             case decisions.CommitGitConfig(change, group):
-                refusal = config.commit(change.path, group, context.path_policy.git_dirs)
+                refusal = config.commit(change.path, group, context.path_policy.git_dirs, announce)
                 return Deny(refusal, errno.EPERM) if refusal else End(0)
             case decisions.CommitGitLock(change):
                 return self._commit_lock(change, context)

@@ -6,6 +6,7 @@ import select
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import cache
 from typing import Protocol
 
 from msgspec.structs import replace
@@ -133,20 +134,27 @@ class Gate:
                     ruling = replace(ruling, verdict="allow")
                 else:
                     reply = End(errno.EPERM)
-            case Emulate(emulation, ruling):
-                result = self._emulator.carry_out(emulation, context)
-                if isinstance(result, Deny):
-                    return self._carry_out(event, result, context)
-                reply = result
-        if ruling is None:
-            return reply
+            case Emulate():
+                return self._emulate(event, decision, context)
+        self._tell(event, ruling, context)
+        return reply
+
+    def _emulate(self, event: Event, decision: Emulate, context: GateContext) -> Reply:
+        announce = cache(lambda: self._tell(event, decision.ruling, context))  # so that they are told once
+        reply = self._emulator.carry_out(decision.emulation, context, announce)
+        if isinstance(reply, Deny):
+            return self._carry_out(event, reply, context)
         try:
-            for observer in self._observers:
-                observer.observe(event, ruling, context)
+            announce()
         except Exception:
             listener.discard(reply)
             raise
         return reply
+
+    def _tell(self, event: Event, ruling: Ruling | None, context: GateContext) -> None:
+        if ruling is not None:
+            for observer in self._observers:
+                observer.observe(event, ruling, context)
 
     def _cannot_judge(self, call: Call, error: Exception, context: GateContext) -> Reply:
         """The call fails, whatever the cause."""

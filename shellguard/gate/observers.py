@@ -21,7 +21,7 @@ class Observer(Protocol):
         """The call is still held, so files are as they were before it. It goes on if `ruling` allows it.
 
         An exception fails the call. File events come one at a time, from the command's own thread. An `Exec` or a
-        `ConnectInet` that has waited for a person comes from another.
+        `ConnectInet` that has waited for a person comes from another, and a brokered connection is made already.
         """
 
 

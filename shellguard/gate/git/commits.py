@@ -14,11 +14,7 @@ from shellguard.policy.git.repositories import Repository
 from shellguard.policy.sources import read_file
 from shellguard.policy.verdict import Ruling
 
-
-def _is_ref(path: str, repository: Repository) -> bool:
-    """A linked worktree's branches are in the folder above its own git folder."""
-    names = os.path.relpath(path, os.path.commonpath([path, repository.git_dir])).split("/")
-    return names[0] == "refs" or names[-1] == "HEAD"
+_MAX_REF = 65  # bytes: a SHA-256 in hexadecimal, and a newline
 
 
 def weigh_commit(rename: Change, masks: Masks, context: GateContext) -> Ruling | None:
@@ -27,7 +23,7 @@ def weigh_commit(rename: Change, masks: Masks, context: GateContext) -> Ruling |
         return None
     repository = repository_of(rename.process, context)
     has_hidden = bool(masks.sizes) or repository.root in context.files.folders_with_hidden
-    if not (has_hidden and _is_ref(rename.path, repository)):
+    if not (has_hidden and os.path.isfile(rename.source) and os.path.getsize(rename.source) <= _MAX_REF):
         return None
     commit = (read_file(rename.source) or b"").strip()
     if not re.fullmatch(rb"[0-9a-f]{40,64}", commit):

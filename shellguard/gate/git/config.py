@@ -8,7 +8,7 @@ import os
 import re
 import stat
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from shellguard.policy.model import PathGroup
@@ -97,10 +97,10 @@ def _overwrite(folder: int, name: str, content: bytes, mode: int) -> None:
         file.truncate(len(content))
 
 
-def commit(path: str, group: PathGroup, git_dirs: list[str]) -> Ruling | None:
-    """Do what renaming `path.lock` to `path` would, or say why not."""
+def commit(path: str, group: PathGroup, git_dirs: list[str], announce: Callable[[], None]) -> Ruling | None:
+    """Do what renaming `path.lock` to `path` would, or say why not. `announce` is called just before the write."""
     parent, name = os.path.split(path)
-    is_submodule = any(is_within(path, folder + "/modules") for folder in git_dirs)
+    is_submodule = any(is_within(path, os.path.realpath(folder) + "/modules") for folder in git_dirs)
     try:
         if not name.startswith("config"):
             raise OSError("it is not git's config file")
@@ -109,6 +109,7 @@ def commit(path: str, group: PathGroup, git_dirs: list[str]) -> Ruling | None:
             changed = _settings(_read(folder, name)[0] if os.path.lexists(path) else b"") ^ _settings(content)
             refused = sorted(key for key, value in changed if not _is_harmless(key, value, is_submodule=is_submodule))
             if not refused:
+                announce()
                 _overwrite(folder, name, content, mode & 0o664 | 0o600)
                 os.unlink(name + ".lock", dir_fd=folder)
                 return None

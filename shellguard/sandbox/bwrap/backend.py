@@ -22,6 +22,32 @@ _ISOLATION = ["--unshare-user", "--unshare-pid", "--unshare-ipc", "--unshare-cgr
 Mount = tuple[str, list[str]]  # a path and the arguments that put something there
 
 
+def _isolation(confinement: Confinement, *, joins: bool) -> list[str]:
+    network = ["--unshare-net"] if confinement.network != "open" else []
+    return [*([] if joins else _ISOLATION + network), "--new-session", "--cap-drop", "ALL"]
+
+
+def _arguments_file(arguments: list[list[str]], confinement: Confinement) -> int:
+    words = b"".join(os.fsencode(word) + b"\0" for group in arguments for word in group)
+    return bootstrap.passed_file(words, confinement.shared)
+
+
+def _can_start(confinement: Confinement, mounts: list[list[str]]) -> bool:
+    """Whether bwrap runs our interpreter with the usual options and only these mounts."""
+    bwrap = locations.find_program("bwrap", outside=confinement.project)
+    if bwrap is None:
+        return False
+    system = ["--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"]
+    descriptor = _arguments_file([_isolation(confinement, joins=False), system, *mounts], confinement)
+    try:
+        argv = [bwrap, "--args", str(descriptor), "--", bootstrap.interpreter(), "-IS", "-c", ""]
+        return not subprocess.run(
+            argv, env={}, cwd="/", input=b"", capture_output=True, pass_fds=[descriptor]
+        ).returncode
+    finally:
+        os.close(descriptor)
+
+
 class Bubblewrap(Backend):
     name = "bwrap"
     has_mounts = True
@@ -43,8 +69,7 @@ class Bubblewrap(Backend):
             raise UnavailableError(remedies.MISSING_BWRAP)
         beside = placement.beside
         arguments = self._arguments(confinement, guards[: self.max_guards], joins=beside is not None, creates=True)
-        words = b"".join(os.fsencode(word) + b"\0" for group in arguments for word in group)
-        descriptor = bootstrap.passed_file(words, confinement.shared)
+        descriptor = _arguments_file(arguments, confinement)
         argv = [bwrap, "--args", str(descriptor), "--", *program]
         if beside is not None:
             shares = "net" if confinement.network != "open" else "-"
@@ -73,23 +98,20 @@ class Bubblewrap(Backend):
 
     def fall_back(self, confinement: Confinement) -> bool:
         """Bwrap has overlays from 0.10 on, and not every file system can be one's upper layer."""
-        had_overlays, self.uses_overlays = self.uses_overlays and bool(confinement.layered), False
-        return had_overlays
+        if not (self.uses_overlays and confinement.layered):
+            return False
+        mounts = [words for _, words in self._places(confinement, creates=True)]
+        self.uses_overlays = _can_start(confinement, [words for words in mounts if words[0] == "--overlay-src"])
+        return not self.uses_overlays
 
     def explain(self, stderr: str, confinement: Confinement) -> SandboxError:
         """If the same namespaces can be had without the plan's mounts, the fault is the plan's."""
-        bwrap = locations.find_program("bwrap", outside=confinement.project) or ""
-        network = ["--unshare-net"] if confinement.network != "open" else []
-        mounts = ["--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"]
-        argv = [bwrap, *_ISOLATION, *network, *mounts, "--", bootstrap.interpreter(), "-IS", "-c", ""]
-        works = subprocess.run(argv, env={}, cwd="/", input=b"", capture_output=True).returncode == 0
-        return remedies.plan_failure(stderr) if works else remedies.bwrap_failure(stderr)
+        return remedies.plan_failure(stderr) if _can_start(confinement, []) else remedies.bwrap_failure(stderr)
 
     def _arguments(
         self, confinement: Confinement, guards: Sequence[Guard], *, joins: bool, creates: bool
     ) -> list[list[str]]:
-        network = ["--unshare-net"] if confinement.network != "open" else []
-        arguments = [[*([] if joins else _ISOLATION + network), "--new-session", "--cap-drop", "ALL"]]
+        arguments = [_isolation(confinement, joins=joins)]
         mounts = [*self._places(confinement, creates), *_guards(confinement, guards)]
         arguments += [words for _, words in sorted(mounts, key=lambda mount: mount[0].rstrip("/").count("/"))]
         emptied = [words[1] for _, words in mounts if words[0] == "--tmpfs" and words[1] not in _EMPTIED]

@@ -126,3 +126,10 @@ acts = (
 print(*map(works, acts), sep="")"""
     assert confined.python(WORKS + source).stdout == "00000\n"
     assert not confined.path(".envrc").exists() and not confined.path(".mcp.json").exists()
+
+
+def test_a_submodule_can_be_added_when_the_git_folder_lies_behind_a_link(world):
+    script = "git init -q ~/sub; git -C ~/sub commit -q --allow-empty -m a; mv .git .real; ln -s .real .git"
+    world.run("bash", "-ec", script, check=True)
+    world.out("git -c protocol.file.allow=always submodule add -q ~/sub sub")
+    assert "worktree" in world.path(".real/modules/sub/config").read_text()

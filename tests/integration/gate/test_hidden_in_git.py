@@ -159,6 +159,18 @@ def test_a_file_that_comes_back_into_the_index_is_never_recorded_as_its_mask(pro
     assert project.path(name).read_text() == "the user's secret\n"
 
 
+def test_a_mask_is_not_committed_when_the_refs_lie_behind_a_link(project):
+    for each in ("ca.pem", "a"):
+        project.write(each, "committed\n")
+    git(project, "git add -A; git commit -qm first; git rm -q --cached ca.pem; echo secret > ca.pem")
+    git(
+        project,
+        "mkdir .store; mv .git/refs .store/refs; ln -s ../.store/refs .git/refs; echo .store > .git/info/exclude",
+    )
+    assert "Nothing was committed" in project.sh("echo more >> a; git commit -qm b .").stderr
+    assert git(project, "git log --format=%s") == "first\n"
+
+
 def test_an_open_shell_goes_on_when_a_hidden_file_comes_to_be_tracked(project):
     commit_hidden_files(project)
     git(project, "git clone -q . ~/origin; git rm -qr .; git commit -qm empty")

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import socket
 import sys
 import tempfile
@@ -159,6 +160,39 @@ def test_with_no_sandbox(world, setting, status, said):
     result = world.sh("touch ran")
     assert (result.returncode, world.path("ran").exists(), bool(result.stderr)) == (status, not status, bool(said))
     assert said in result.stderr
+
+
+def with_faulty_bwrap(world, fault):
+    """`fault` is shell text that may exit in bwrap's place. The function `given` prints the file of arguments."""
+    script = f"""#!/bin/sh
+file=/dev/null; [ "$1" != --args ] || file=/proc/self/fd/$2
+given() {{ tr '\\0' '\\n' < $file; }}
+{fault}
+exec {shutil.which("bwrap")} "$@"
+"""
+    world.env["PATH"] = f"{world.write('~/bin/bwrap', script, 0o755).parent}:{world.env['PATH']}"
+    world.write("~/.config/tool/old")
+
+
+@pytest.mark.linux
+def test_a_bwrap_without_overlays_serves_without_them(world):
+    with_faulty_bwrap(world, "! given | grep -qx -e --overlay || exit 1")
+    assert world.out("ls ~/.config/tool") == "old\n"
+    assert world.sessions()[0]["backend"] == "bwrap"
+
+
+@pytest.mark.linux
+def test_a_passing_failure_of_bwrap_is_reported_and_costs_no_overlay(world):
+    with_faulty_bwrap(world, f"! mkdir '{world.home}/once' 2>/dev/null || {{ echo no source path >&2; exit 1; }}")
+    assert "could not be built (no source path)" in world.sh("true").stderr
+    world.out("echo a > ~/.config/tool/new")
+
+
+@pytest.mark.linux
+def test_auto_falls_back_to_landlock_when_bwrap_refuses_our_options(world):
+    with_faulty_bwrap(world, "! given | grep -qx -e --cap-drop || exit 1")
+    world.out("true")
+    assert world.sessions()[0]["backend"] == "landlock"
 
 
 @pytest.mark.linux

@@ -29,7 +29,7 @@ def faulty():
 def test_an_internal_error_fails_closed_and_leaves_a_trace(faulty, name, status):
     def finding():
         return next(
-            each for each in json.loads(world.cli("doctor", "--json").stdout)["findings"] if each["name"] == "log"
+            each for each in json.loads(world.cli("doctor", "--json").stdout)["checks"] if each["name"] == "log"
         )
 
     with World(faulty, ORDINARY) as world:
