@@ -6,6 +6,7 @@ import zlib
 from collections.abc import Mapping
 from contextlib import suppress
 
+from shellguard.protocol.inside import is_inside
 from shellguard.system import bootstrap, locations
 
 _HOOK = "shellguard-hook"
@@ -69,7 +70,8 @@ def _program(path: str, source: str) -> str:
     else:
         content = os.fsencode(f"#!{python} -ISXutf8\n{source}")  # the line has room for one argument
     with suppress(FileNotFoundError), open(path, "rb") as file:
-        if file.read() == content and os.access(path, os.X_OK):
+        # Inside a sandbox its folder is read-only, and an earlier release's still works.
+        if (file.read() == content or is_inside()) and os.access(path, os.X_OK):
             return path
     locations.write_atomically(path, content, 0o700)
     return path

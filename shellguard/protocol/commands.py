@@ -31,13 +31,21 @@ class TerminalState(Record):
     columns: int
 
 
+class GuardedPaths(Record):
+    id: str
+    paths: list[str]
+    reason: str
+    instead: str
+
+
 class Override(Record):
-    """A policy's key that an option of the command line sets, to a text or to a list of ports."""
+    """A policy's key that an option of the command line sets: to a text, or to a list of ports or of path groups."""
 
     key: str
     option: str
     text: str | None = None
     ports: list[int] = []
+    groups: list[GuardedPaths] = []
 
 
 class RunOptions(Record):

@@ -2,17 +2,25 @@
 
 from collections.abc import Mapping
 
-from shellguard.protocol.commands import Override
+from shellguard.protocol.commands import GuardedPaths, Override
+
+
+def _override(key: str, value: object, option: str) -> Override:
+    if not isinstance(value, list):
+        return Override(key=key, option=option, text=str(value))
+    if all(isinstance(each, int) for each in value):
+        return Override(key=key, option=option, ports=value)
+    return Override(key=key, option=option, groups=[GuardedPaths(**each) for each in value])
+
+
+def _value(override: Override) -> object:
+    groups = [{name: getattr(group, name) for name in group.fields} for group in override.groups]
+    return groups or override.ports if override.text is None else override.text
 
 
 def to_overrides(options: Mapping[str, tuple[object, str]]) -> list[Override]:
-    return [
-        Override(key=key, option=option, ports=value)
-        if isinstance(value, list)
-        else Override(key=key, option=option, text=str(value))
-        for key, (value, option) in options.items()
-    ]
+    return [_override(key, value, option) for key, (value, option) in options.items()]
 
 
 def to_options(overrides: list[Override]) -> dict[str, tuple[object, str]]:
-    return {each.key: (each.ports if each.text is None else each.text, each.option) for each in overrides}
+    return {each.key: (_value(each), each.option) for each in overrides}
