@@ -16,6 +16,7 @@ command:
       instead: Use git's own commands, or try it on a clone in /tmp.
   ask:
     - id: empty-project
+      undoable: true
       when: empties-project
       reason: It would hit everything in the project, uncommitted work included.
       instead: Name what you mean. After cd, join the commands with && so that a failed cd stops them.

@@ -4,6 +4,7 @@ pack: git
 command:
   ask:
     - id: git-discard
+      undoable: true
       match: [git reset --hard, git checkout -f, git switch -f, git rm -f -r ., git submodule deinit -f,
               git worktree remove -f, git checkout-index -f, git read-tree --reset -u]
       unless: [git rm --cached, git checkout-index --prefix]
@@ -12,18 +13,21 @@ command:
       reason: It throws away uncommitted changes.
       instead: Run git stash first, or use git reset --keep.
     - id: git-checkout-paths
+      undoable: true
       match: git checkout
       when: checks-out-paths
       spares: *tools
       reason: It overwrites uncommitted changes to those files.
       instead: Run git stash push -- FILES, which can be undone.
     - id: git-restore
+      undoable: true
       match: git restore
       when: restores-worktree
       spares: *tools
       reason: It overwrites uncommitted changes to those files.
       instead: Run git stash push -- FILES, or git restore --staged to only unstage.
     - id: git-clean
+      undoable: true
       match: git clean
       unless: git clean -i
       when: real-repository
@@ -31,18 +35,21 @@ command:
       reason: It deletes files that git has no copy of.
       instead: List them with git clean -n, then remove those that you made.
     - id: git-stash-drop
+      undoable: true
       match: [git stash clear, git stash drop]
       when: real-repository
       spares: *tools
       reason: It deletes stashed work.
       instead: Leave the stash, or use git stash pop.
     - id: git-branch-delete
+      undoable: true
       match: git branch -d -f
       when: real-repository
       spares: *tools
       reason: It deletes a branch even if its commits exist nowhere else.
       instead: Use git branch -d, which refuses to lose commits.
     - id: git-history
+      undoable: true
       match: [git filter-branch, git filter-repo, git reflog expire, git reflog delete, git gc --prune=now,
               git gc --prune=all, git prune, git update-ref -d]
       when: real-repository

@@ -12,9 +12,12 @@ from world import ORDINARY
 
 from shellguard.system.transactions.operations import (
     Delete,
+    DeleteTree,
     MakeFolder,
+    Move,
     PutFile,
     PutLink,
+    PutTree,
     Receipt,
     RemoveFolder,
     SetMode,
@@ -39,6 +42,13 @@ BEFORE = {
     "locked": 0o555,
     "shared": (0o640, "old, and longer"),
     "twin": (0o640, "old, and longer"),
+    "whole": 0o755,
+    "whole/deep": 0o755,
+    "whole/deep/a": (0o644, "old"),
+    "left": 0o755,
+    "left/folder": 0o750,
+    "left/folder/a": (0o644, "old"),
+    "left/file": (0o644, "old"),
 }
 AFTER = {
     "edited": (0o600, "new"),
@@ -53,6 +63,13 @@ AFTER = {
     f"made/{ODD}": (0o666, "new"),
     "shared": (0o640, "new"),
     "twin": (0o640, "new"),
+    "tree": 0o750,
+    "tree/deep": 0o555,
+    "tree/deep/a": (0o600, "new"),
+    "tree/link": "deep",
+    "made/folder": 0o750,
+    "made/folder/a": (0o644, "old"),
+    "file": (0o644, "old"),
 }
 
 
@@ -138,6 +155,10 @@ class Bench:
 
     def commit(self, *operations):
         new = self.source
+        content = [
+            MakeFolder("tree/deep"), PutLink("tree/link", "deep"), PutFile("tree/deep/a", new, 0o600),
+            SetMode("tree/deep", 0o555),
+        ]  # fmt: skip
         everything = [
             PutFile("edited", new), Delete("deleted"), PutLink("link", "script"), SetMode("script", 0o755),
             Delete("to-folder"), PutFile("to-folder/a", new),
@@ -145,6 +166,8 @@ class Bench:
             Delete("emptied/a"), RemoveFolder("emptied"), SetMode("locked", 0o755), PutFile("locked/a", new),
             MakeFolder("made"), SetMode("made", 0o555), PutFile(f"made/{ODD}", new, 0o666),
             PutFile("shared", new, keeps_hard_links=True),
+            DeleteTree("whole"), PutTree("tree", content=content, count=2), SetMode("tree", 0o750),
+            Move("made/folder", "left/folder"), Move("file", "left/file"), RemoveFolder("left"),
         ]  # fmt: skip
         with Transaction(self.state, str(self.project), "the test") as transaction:
             transaction.commit(operations or everything, Receipt(str(self.receipt), b"after"))

@@ -27,6 +27,7 @@ from shellguard.system.errors import ShellguardError
 from shellguard.system.paths import is_within
 
 AGENTS = ("claude", "codex", "gemini", "cursor")
+_CANNOT_ASK = ("codex", "gemini")
 _SHELL_TOOLS = {"Bash", "Shell", "Monitor", "run_shell_command", "shell", "shell_command", "exec_command"}
 _WRITING_TOOLS = {"Write", "Edit", "MultiEdit", "NotebookEdit", "Delete", "write_file", "replace"}
 _READING_TOOLS = {
@@ -39,6 +40,7 @@ _READING_TOOLS = {
     "search_file_content",
     "view_image",
 }
+_AFTER_TOOL = ("PostToolUse", "AfterTool")
 _PATH_KEYS = ("file_path", "notebook_path", "absolute_path", "path", "dir_path", "paths", "include")
 _PATCHED = re.compile(r"(?m)^\s*\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+?)\s*$")
 _AGENTS_NOTES = r"/\.claude/(?:plans|projects/[^/]+/memory)/|/\.gemini/tmp/"  # where an agent keeps its own plans
@@ -48,6 +50,7 @@ class Answer(Struct, frozen=True):
     decision: str
     message: str = ""
     rewritten: dict[str, Any] | None = None
+    warnings: list[str] = []
 
 
 def _has_shim_behind(agent: str, environ: Mapping[str, str]) -> bool:
@@ -88,6 +91,11 @@ def answer(agent: str, payload: Any, environ: Mapping[str, str], *, rewrites: bo
     request = request_for(
         environ, cwd, policy=launch.policy, project=project, options=launch.options, original=launch.original
     )
+    if payload.get("hook_event_name") in _AFTER_TOOL:
+        from shellguard.agents.edits import end_edits
+
+        end_edits(request)
+        return Answer("allow")
     has_shim = _has_shim_behind(agent, environ)
     checker = Checker(request, environ, Backstop.GATE if has_shim or rewrites else Backstop.NOTHING)
     rulings = [(tool, checker.judge.tool(tool))]
@@ -107,30 +115,46 @@ def answer(agent: str, payload: Any, environ: Mapping[str, str], *, rewrites: bo
     else:
         rulings += _other_rulings(tool, given, cwd, checker, environ)
     ruling = strictest([each for _, each in rulings])
+    session, warnings = environ.get("SHELLGUARD_SESSION") or f"{agent}-hook", []
+    can_run = ruling.verdict == "allow" or (ruling.verdict == "ask" and agent not in _CANNOT_ASK)
+    if can_run and (written := _written(tool, given)) and checker.policy.undo.enabled and not request.original:
+        from shellguard.agents.edits import save_before_edit
+
+        paths = [_located(name, cwd, checker) for name in written]
+        warnings = save_before_edit(paths, tool, session, checker.path_policy, request.state_dir)
     if ruling.verdict == "allow":  # a command is recorded by the shim, as it runs
-        return Answer("allow", rewritten=rewritten)
+        return Answer("allow", rewritten=rewritten, warnings=warnings)
     subject = next(subject for subject, each in rulings if each is ruling)
-    session = environ.get("SHELLGUARD_SESSION") or f"{agent}-hook"
     recorder = Recorder(Trail.of_user(environ, session=session, project=request.original or request.project))
     submission = Submission(
         text=subject, cwd=cwd, subject=subject, ruling=ruling, deferred=deferred, agent=agent, tool=tool
     )
     refusal = admit(submission, recorder, ask=None)  # the agent puts an `ask` to its user itself
     recorder.flush()
-    return Answer(ruling.verdict, refusal.message.rstrip() if refusal else "", rewritten)
+    return Answer(ruling.verdict, refusal.message.rstrip() if refusal else "", rewritten, warnings)
+
+
+def _written(tool: str, given: dict[str, Any]) -> list[str]:
+    """The names of the files that a tool is to write. Raises ShellguardError if it is such a tool, and names none."""
+    if tool not in (*_WRITING_TOOLS, "apply_patch"):
+        return []
+    names = _PATCHED.findall("\n".join(map(str, given.values()))) if tool == "apply_patch" else list(_paths(given))
+    if not names:
+        raise ShellguardError(f"the input of {tool} names no file")
+    return names
+
+
+def _located(name: str, cwd: str, checker: Checker) -> str:
+    return os.path.realpath(os.path.join(cwd, locations.at_home(name, checker.path_policy.home)))
 
 
 def _other_rulings(
     tool: str, given: dict[str, Any], cwd: str, checker: Checker, environ: Mapping[str, str]
 ) -> Iterator[tuple[str, Ruling]]:
     home = checker.path_policy.home
-    patched = _PATCHED.findall("\n".join(map(str, given.values()))) if tool == "apply_patch" else []
-    paths = patched or (list(_paths(given)) if tool in _WRITING_TOOLS | _READING_TOOLS else [])
-    writes = tool in _WRITING_TOOLS or tool == "apply_patch"
-    if writes and not paths:
-        raise ShellguardError(f"the input of {tool} names no file")
-    for name in paths:
-        path = os.path.realpath(os.path.join(cwd, locations.at_home(name, home)))
+    writes = bool(written := _written(tool, given))
+    for name in written or (_paths(given) if tool in _READING_TOOLS else ()):
+        path = _located(name, cwd, checker)
         if writes and re.match(re.escape(home) + f"(?:{_AGENTS_NOTES})", path):
             continue
         if writes:
@@ -167,7 +191,7 @@ def _through_shim(text: str, agent: str, payload: dict[str, Any], project: str, 
 
 def reply(agent: str, result: Answer) -> dict[str, Any] | None:
     """What to print. Codex runs what it should ask about and Gemini CLI hangs, so for them an `ask` is a refusal."""
-    decision = "deny" if result.decision == "ask" and agent in ("codex", "gemini") else result.decision
+    decision = "deny" if result.decision == "ask" and agent in _CANNOT_ASK else result.decision
     if agent == "cursor":
         return {"permission": decision} | dict.fromkeys(
             ("user_message", "agent_message") if result.message else (), result.message

@@ -44,12 +44,17 @@ def settings(agent: str, environ: Mapping[str, str]) -> dict[str, Any]:
         case "claude":
             return {
                 "env": {"CLAUDE_CODE_SHELL": shim},
-                "hooks": {"PreToolUse": [{"matcher": ".*", "hooks": [hook | {"onFailure": "block"}]}]},
+                "hooks": {
+                    "PreToolUse": [{"matcher": ".*", "hooks": [hook | {"onFailure": "block"}]}],
+                    "PostToolUse": [{"matcher": "Write|Edit|MultiEdit|NotebookEdit", "hooks": [hook]}],
+                },
             }
         case "codex":
             return {"hooks": {"PreToolUse": [{"matcher": ".*", "hooks": [hook]}]}}
         case "gemini":
-            return {"hooks": {"BeforeTool": [{"matcher": ".*", "hooks": [hook | {"timeout": _HOOK_SECONDS * 1000}]}]}}
+            hook["timeout"] = _HOOK_SECONDS * 1000
+            matchers = {"BeforeTool": ".*", "AfterTool": "write_file|replace"}
+            return {"hooks": {event: [{"matcher": tools, "hooks": [hook]}] for event, tools in matchers.items()}}
         case "cursor":
             events = ("beforeShellExecution", "beforeReadFile", "beforeMCPExecution")
             return {

@@ -19,6 +19,10 @@ SUBCOMMANDS = {
     "console": ("console", "Watch sessions and answer their requests."),
     "approve": ("sessions", "Approve one request."),
     "log": ("log", "Show the audit trail."),
+    "history": ("history", "List the steps that have changed this project's files."),
+    "diff": ("history", "Show what a step changed, as a patch."),
+    "undo": ("undo", "Take back a step, or all since a step or a time."),
+    "redo": ("undo", "Take back the latest undo."),
     "runs": ("runs", "List, read, apply or discard review runs."),
     "image": ("image", "Build the container image."),
     "status": ("sessions", "List sessions and recent review runs."),
@@ -37,6 +41,7 @@ Without a subcommand it takes bash's command line. On a terminal with no argumen
 example:
   shellguard check 'git push --force'
   SHELL=$(shellguard shim) claude"""
+_TAKES_PATHS = ("diff", "undo")  # after `--`, where argparse would take the first for a step
 _RUNS_NOTHING = ("check", "test", "policy", "profile", "completions")
 
 
@@ -85,5 +90,9 @@ def _dispatch(name: str, arguments: list[str]) -> int:
     module = import_module(f"shellguard.cli.{SUBCOMMANDS[name][0]}")
     gc.freeze()
     gc.enable()
-    status: int = getattr(module, name)(getattr(module, f"{name}_parser")().parse_args(arguments[1:]))
+    end = arguments.index("--") if name in _TAKES_PATHS and "--" in arguments else len(arguments)
+    options = getattr(module, f"{name}_parser")().parse_args(arguments[1:end])
+    if name in _TAKES_PATHS:
+        options.paths = arguments[end + 1 :]
+    status: int = getattr(module, name)(options)
     return status

@@ -101,7 +101,9 @@ def hook(options: Namespace) -> int:
         payload = json.loads(data)
     except (ValueError, RecursionError) as error:
         raise ShellguardError(f"the hook's input is not JSON of at most {8 * MAX_TEXT // 2**20} MiB: {error}") from None
-    reply = hooks.reply(options.agent, hooks.answer(options.agent, payload, os.environ, rewrites=options.rewrite))
+    answer = hooks.answer(options.agent, payload, os.environ, rewrites=options.rewrite)
+    common.warn_of(answer.warnings)
+    reply = hooks.reply(options.agent, answer)
     if reply is not None:
         common.print_json(reply, indent=None)
     return 0

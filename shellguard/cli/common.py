@@ -12,12 +12,13 @@ from shellguard.system.errors import ShellguardError
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from argparse import ArgumentParser, Namespace
+    from datetime import datetime
     from typing import Any
 
     from shellguard.policy.sources import Request
 
 TERMINAL_STYLES = {"allow": "ansigreen", "ask": "ansiyellow", "deny": "ansired", "dim": "ansibrightblack"}
-_COLOURS = {"allow": "32", "ask": "33", "deny": "31", "dim": "2", "bold": "1"}
+_COLOURS = {"allow": "32", "ask": "33", "deny": "31", "hunk": "36", "dim": "2", "bold": "1"}
 
 
 def guarded(work: Callable[[], int], failure: int) -> int:
@@ -66,6 +67,26 @@ def print_json(data: object, *, indent: int | None = 2) -> None:
     import json
 
     print(json.dumps(data, indent=indent))
+
+
+def moment(text: str) -> datetime:
+    """A time that is given as an age, or as a date."""
+    from datetime import UTC, datetime, timedelta
+
+    from shellguard.policy.files.values import duration
+
+    try:
+        return datetime.now(UTC) - timedelta(seconds=duration(text))
+    except (ValueError, OverflowError):
+        try:
+            return datetime.fromisoformat(text).astimezone(UTC)
+        except (ValueError, OverflowError):
+            raise ShellguardError(f'"{text}" is not a time. Write one such as 10m, 2d or 2026-01-31T09:00') from None
+
+
+def is_session(identifier: str, given: str | None) -> bool:
+    """Whether `--session` means it: by its name, or by the start of its id."""
+    return not given or identifier.startswith(given) or identifier.rpartition("-")[0] == given
 
 
 def new_parser(name: str, *examples: str, usage: str | None = None) -> ArgumentParser:

@@ -1,4 +1,4 @@
-"""`shellguard console`: live activity, and the requests that wait for an answer."""
+"""`shellguard console`: live activity, the latest steps, and the requests that wait for an answer."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from collections import deque
 from typing import Any
 
 from prompt_toolkit import Application
+from prompt_toolkit.application import run_in_terminal
 from prompt_toolkit.formatted_text import StyleAndTextTuples
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.layout import FormattedTextControl, HSplit, Layout, Window
@@ -18,6 +19,7 @@ from prompt_toolkit.styles import Style
 from shellguard.audit.reading import read_trail
 from shellguard.audit.sinks import timestamp
 from shellguard.cli import common
+from shellguard.cli.console_steps import StepsPane
 from shellguard.cli.log import describe
 from shellguard.client import sessions
 from shellguard.protocol import folders
@@ -42,6 +44,7 @@ class _Console:
         self.selected = ""
         self._selected_at = 0.0
         self._sessions = 0
+        self.steps = StepsPane()
         self._lock = threading.Lock()
 
     def follow_trail(self) -> None:
@@ -55,6 +58,7 @@ class _Console:
             live = list(sessions.live_sessions(os.environ))
             pending = [(session.folder, question) for session in live for question in session.status.pending]
             self._sessions = len(live)
+            self.steps.follow([session.status.project for session in live])
             with self._lock:
                 self.pending = pending
                 if self.selected not in (question.id for _, question in pending):
@@ -121,19 +125,26 @@ def console(options: Namespace) -> int:
             view.answer(key)
         elif key in ("up", "down"):
             view.move(1 if key == "down" else -1)
+        elif key in ("j", "k"):
+            view.steps.move(1 if key == "j" else -1)
+        elif key == "z":
+            run_in_terminal(view.steps.undo_chosen)
         else:
             event.app.exit()
 
-    for name in (*_CHOICES, "up", "down", "q", "c-c", "c-d"):
+    for name in (*_CHOICES, "up", "down", "j", "k", "z", "q", "c-c", "c-d"):
         keys.add(name)(press)
     windows = [
         Window(FormattedTextControl(view.title), height=1, style="reverse"),
         Window(FormattedTextControl(view.requests), wrap_lines=True, dont_extend_height=True),
+        Window(FormattedTextControl(" Steps, newest first. j and k choose, z undoes"), height=1, style="reverse"),
+        Window(FormattedTextControl(view.steps.text), dont_extend_height=True),
         Window(FormattedTextControl(" Activity, newest first (UTC)"), height=1, style="reverse"),
         Window(FormattedTextControl(view.recent)),
     ]
     in_background("trail reader", view.follow_trail)
     in_background("session poller", view.poll)
+    in_background("step reader", view.steps.poll)
     style = Style.from_dict(common.TERMINAL_STYLES)
     Application[None](Layout(HSplit(windows)), style, key_bindings=keys, full_screen=True, refresh_interval=0.1).run()
     return 0

@@ -2,17 +2,14 @@
 
 import json
 import os
-import time
 from argparse import ArgumentParser, Namespace
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any
 
 from shellguard.audit.reading import read_trail
 from shellguard.cli import common
 from shellguard.cli.common import paint
-from shellguard.policy.files.values import duration
 from shellguard.policy.judge import spell
-from shellguard.system.errors import ShellguardError
 from shellguard.system.messages import plain
 
 _SHOWN_PER_COMMAND = 10  # of each kind of allowed event
@@ -33,14 +30,7 @@ def log_parser() -> ArgumentParser:
 
 
 def _moment(text: str) -> str:
-    try:
-        moment = datetime.fromtimestamp(time.time() - duration(text), UTC)
-    except (ValueError, OverflowError, OSError):
-        try:
-            moment = datetime.fromisoformat(text).astimezone(UTC)
-        except ValueError:
-            raise ShellguardError(f'"{text}" is not a time. Write one such as 10m, 2d or 2026-01-31T09:00') from None
-    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    return common.moment(text).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 def describe(record: dict[str, Any]) -> str:
@@ -115,12 +105,8 @@ def log(options: Namespace) -> int:
     printer = _Printer(options.all)
     for record in read_trail(os.environ, follows=options.follow):
         printer.remember(record)
-        session = str(record.get("session"))
-        is_of_session = (
-            not options.session or session.startswith(options.session) or session.rpartition("-")[0] == options.session
-        )
         if (
-            is_of_session
+            common.is_session(str(record.get("session")), options.session)
             and options.verdict in (None, record.get("verdict"))
             and since <= record.get("time", "") <= until
         ):

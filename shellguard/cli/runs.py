@@ -5,19 +5,19 @@ import os
 import shlex
 import shutil
 import sys
-import time
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 
 from shellguard.api import Checker
 from shellguard.audit.sinks import timestamp
-from shellguard.cli import common
+from shellguard.cli import common, paging
 from shellguard.policy.loading import request_for, require_narrow_root
 from shellguard.policy.sources import Request
 from shellguard.protocol.commands import RunOptions
 from shellguard.review.applying import operations_for
 from shellguard.review.changes import Changes
 from shellguard.review.run import Run, runs_folder, stored_runs
+from shellguard.review.steps import as_step
 from shellguard.system import locations, signals
 from shellguard.system.errors import ShellguardError
 from shellguard.system.files import remove_tree
@@ -32,17 +32,6 @@ _ACTIONS = {
     "apply": "Apply a run's patch to the project: all of it, or nothing.",
     "discard": "Delete a run.",
 }
-
-
-def _progress() -> Callable[[int, int], None]:
-    started = time.monotonic()
-
-    def show(done: int, total: int) -> None:
-        if sys.stderr.isatty() and time.monotonic() - started > 0.5:
-            bar = f"shellguard: copying [{'#' * (30 * done // total):<30}] {done}/{total}"
-            print("\r" + (bar if done < total else "\x1b[K"), end="", file=sys.stderr, flush=True)
-
-    return show
 
 
 def _diffstat(run: Run, changes: Changes) -> str:
@@ -62,7 +51,7 @@ def reviewed(request: Request, command: list[str], work: Callable[[Run], int]) -
     require_narrow_root(request)
     checker = Checker(request, os.environ)
     common.warn_of(recover(request.state_dir))
-    run = Run.start(runs_folder(checker.policy, request), checker.path_policy, command, _progress())
+    run = Run.start(runs_folder(checker.policy, request), checker.path_policy, command, paging.progress_bar("copying"))
     run.save(backend=checker.policy.sandbox.backend)
     common.warn_of(run.notices)
     run.notices.clear()
@@ -189,9 +178,8 @@ def _diff(run: Run, options: Namespace) -> int:
     with open(run.patch, "rb") as file:
         if not sys.stdout.isatty():
             shutil.copyfileobj(file, sys.stdout.buffer)
-        for line in map(os.fsdecode, file):  # on a terminal, what the agent wrote stays text
-            text = "\t".join(map(plain, line.removesuffix("\n").split("\t")))
-            print(common.paint(text, "allow" if line[0] == "+" else "deny") if line[0] in "+-" else text)
+        for line in file:
+            print(paging.patch_line(line))
     return 0
 
 
@@ -200,6 +188,7 @@ def _apply(run: Run, options: Namespace) -> int:
         print("The run changed nothing.", *map(plain, _left_out(run)), sep="\n ")
         return 0
     name, project = run.status["id"], run.status["project_root"]
+    checker = Checker(request_for(os.environ, project, project=project), os.environ)
     transaction = Transaction(locations.state_dir(os.environ), project, f"the apply of run {name}")
     try:
         with run.changes() as (changes, scratch), transaction:
@@ -210,7 +199,16 @@ def _apply(run: Run, options: Namespace) -> int:
             operations = operations_for(changes, transaction, run.worktree, scratch)
             if run.status["applied_at"] and not operations:
                 raise TransactionError("the project has all of its changes")
-            with signals.held():
+            with (
+                as_step(
+                    operations,
+                    f"runs apply {name}",
+                    checker.path_policy,
+                    checker.request.state_dir,
+                    transaction.notices,
+                ),
+                signals.held(),
+            ):
                 transaction.commit(operations, run.receipt())
                 signals.ignore()
     except UnsettledError:

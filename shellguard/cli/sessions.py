@@ -14,7 +14,7 @@ from shellguard.protocol.inside import is_inside
 from shellguard.protocol.wire import Record
 from shellguard.system import locations
 from shellguard.system.errors import ShellguardError
-from shellguard.system.messages import plain
+from shellguard.system.messages import byte_size, plain
 
 STATUS_VERSION = 1
 _RECENT_RUNS = 10
@@ -59,6 +59,8 @@ def status(options: Namespace) -> int:
     from shellguard.api import Checker
     from shellguard.cli.runs import recent_runs, run_line
     from shellguard.container.image import describe
+    from shellguard.undo.pruning import usage
+    from shellguard.undo.store import store_folder
 
     live = {session.folder: session.status for session in sessions.live_sessions(os.environ)}
     silent = [folder for folder in folders.session_folders(os.environ) if folder not in live]
@@ -74,14 +76,27 @@ def status(options: Namespace) -> int:
         checker = Checker(request_for(os.environ, os.getcwd(), policy="code"), os.environ)
     runs = recent_runs(checker)[:_RECENT_RUNS]
     container = describe(checker.policy, os.environ)
+    store = store_folder(checker.request.state_dir)
+    held, settings = usage(store), checker.policy.undo
     if options.json:
+        undo = {
+            "enabled": settings.enabled,
+            "path": store,
+            "size": held.size,
+            "max_size": settings.max_size,
+            "steps": held.steps,
+        }
         recent = [{**run.status, "state": run.state} for run in runs]
         listed = [_fields(each) | {"pending": list(map(_fields, each.pending))} for each in live.values()]
-        common.print_json({"version": STATUS_VERSION, "sessions": listed, "runs": recent, "container": container})
+        common.print_json(
+            {"version": STATUS_VERSION, "sessions": listed, "runs": recent, "container": container, "undo": undo}
+        )
         return 0
     print(f"Sessions: {len(live) + len(stuck) or ('hidden, since this is inside one' if is_inside() else 'none')}")
     for each in live.values():
         _print_session(each)
+    state, size = "on" if settings.enabled else "OFF", f"{byte_size(held.size)} of {byte_size(settings.max_size)}"
+    print(f"Undo: {state}; the store holds {held.steps:,} step{'' if held.steps == 1 else 's'}, {size}")
     print(f"Review runs: {len(runs) or 'none'}", *(f"  {run_line(run)}" for run in runs), sep="\n")
     print(f"Container: {plain(container['detail'])}")
     return 0

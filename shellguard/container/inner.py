@@ -32,6 +32,7 @@ def inner_policy(policy: Policy, approved: Sequence[str], variables: Iterable[st
         },
         "filesystem": {"allow_write": [HOME, OUTPUT, CACHE], "project_root_only": False},
         "network": {"mode": "open"},
+        "undo": {"enabled": False},  # it works on a copy
         "env": {"passthrough": [*variables, "SHELL"]},
         "sandbox": {"backend": "landlock", "unavailable": "silent", "tmp": "host"},
     }

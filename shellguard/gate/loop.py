@@ -22,7 +22,7 @@ from shellguard.gate.decoding.programs import NoSuchProgramError
 from shellguard.gate.emulation import Emulator
 from shellguard.gate.events import Event, Exec, Unjudged
 from shellguard.gate.listener import PROCEED, Call, End, Reply
-from shellguard.gate.observers import Observer
+from shellguard.gate.observers import ObjectionError, Observer
 from shellguard.gate.pace import Pace
 from shellguard.policy.verdict import Ruling
 from shellguard.sandbox.spawner.handle import Slot
@@ -65,16 +65,23 @@ class Gate:
         while self._pace.expects_another():
             self._answer_one()
 
-    def serve(self, flush: Callable[[], None]) -> None:
-        """Answer until no process is left, for those that outlive their command."""
+    def has_processes(self) -> bool:
+        poller = select.poll()
+        poller.register(self.listener, select.POLLIN)
+        return not any(event & select.POLLHUP for _, event in poller.poll(0))
+
+    def serve(self, flush: Callable[[], bool]) -> None:
+        """Answer until no process is left, for those that outlive their command. `flush` says if it has more to do."""
         poller = select.poll()
         poller.register(self.listener, select.POLLIN)
         flushed_at = time.monotonic()
         while True:
             events = poller.poll(FLUSH_SECONDS * 1000)
             if not events or time.monotonic() - flushed_at > FLUSH_SECONDS:
-                flush()
-                events, flushed_at = events or poller.poll(), time.monotonic()
+                has_more = flush()
+                events, flushed_at = events or ([] if has_more else poller.poll()), time.monotonic()
+                if not events:
+                    continue
             if not events[0][1] & select.POLLIN:
                 self._memory.close()
                 return
@@ -123,6 +130,12 @@ class Gate:
         return self._decoder.decode(LiveProcess(call.pid, self._slot.spawner_pid), name, call.arguments)
 
     def _carry_out(self, event: Event, decision: Decision, context: GateContext) -> Reply:
+        try:
+            return self._act(event, decision, context)
+        except ObjectionError as objection:
+            return self._act(event, Deny(objection.ruling, errno.EPERM), context)
+
+    def _act(self, event: Event, decision: Decision, context: GateContext) -> Reply:
         reply: Reply = PROCEED
         match decision:
             case Allow(ruling):

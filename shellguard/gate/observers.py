@@ -1,4 +1,4 @@
-"""Those who are told of each call. None of them has a say in it."""
+"""Those who are told of each call."""
 
 import os
 from collections import OrderedDict
@@ -14,6 +14,14 @@ from shellguard.gate.events import Change, ConnectInet, ConnectUnix, Event, Exec
 from shellguard.policy.verdict import Ruling
 
 _MAX_SOCKETS = 4096
+
+
+class ObjectionError(Exception):
+    """An observer cannot do what a call was allowed for. The call is refused, and all are told that instead."""
+
+    def __init__(self, ruling: Ruling) -> None:
+        super().__init__(ruling.reason)
+        self.ruling = ruling
 
 
 class Observer(Protocol):

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from enum import Enum
 from functools import cached_property
 
+from msgspec.structs import replace
+
 from shellguard.analysis.grammar import grammar_of
 from shellguard.analysis.launchers import quote, ssh_host, ssh_options
 from shellguard.analysis.report import Access, Invocation, absolute
@@ -34,7 +36,10 @@ class Backstop(Enum):
 
 
 def strictest(rulings: Sequence[Ruling]) -> Ruling:
-    return max(rulings, key=lambda ruling: (STRICTNESS[ruling.verdict], ruling.rule is not None), default=ALLOWED)
+    found = max(rulings, key=lambda ruling: (STRICTNESS[ruling.verdict], ruling.rule is not None), default=ALLOWED)
+    if found.is_undoable and any(each.verdict == "ask" and not each.is_undoable for each in rulings):
+        return replace(found, is_undoable=False)
+    return found
 
 
 def spell(argv: Sequence[str]) -> str:

@@ -41,6 +41,7 @@ class Rule(Struct, frozen=True, omit_defaults=True):
     when: str = ""
     contains: str = ""
     spares: list[str] = []
+    undoable: bool = False  # only a pack can give it: undo can take back all the harm that the rule stops
     # The rest is filled in by loading.
     origin: str = ""
     decision: Decision = "deny"
@@ -165,6 +166,15 @@ class Audit(Struct, frozen=True):
 
 class Approvals(Struct, frozen=True):
     wait: float = 60
+    undoable: Literal["ask", "allow"] = "ask"
+
+
+class Undo(Struct, frozen=True):
+    enabled: bool = True
+    keep: float = 14 * 86400
+    max_size: int = 5 * 2**30
+    max_copy: int = 256 * 2**20
+    exclude: list[str] = []
 
 
 class Tools(Struct, frozen=True):
@@ -198,6 +208,7 @@ class Sections(Struct, frozen=True):
     limits: Limits = field(default_factory=Limits)
     audit: Audit = field(default_factory=Audit)
     approvals: Approvals = field(default_factory=Approvals)
+    undo: Undo = field(default_factory=Undo)
     tools: Tools = field(default_factory=Tools)
     ssh: Ssh = field(default_factory=Ssh)
     tests: Tests = field(default_factory=Tests)

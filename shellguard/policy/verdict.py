@@ -19,6 +19,7 @@ class Ruling(Struct, frozen=True):
     origin: str = ""
     reason: str | None = None
     instead: str | None = None
+    is_undoable: bool = False  # an `ask` that only built-in rules raise, all of whose harm undo covers
 
 
 ALLOWED = Ruling("allow")
@@ -26,7 +27,8 @@ ALLOWED = Ruling("allow")
 
 def ruling_of(rule: Rule) -> Ruling:
     listed = {"deny": "The policy denies this command.", "ask": "The policy wants a person to approve this command."}
-    return Ruling(rule.decision, rule.id, rule.origin, rule.reason or listed.get(rule.decision), rule.instead or None)
+    reason = rule.reason or listed.get(rule.decision)
+    return Ruling(rule.decision, rule.id, rule.origin, reason, rule.instead or None, rule.undoable)
 
 
 def refusal_of(group: PathGroup, path: str, state: Literal["hidden", "read-only"]) -> Ruling:
@@ -62,11 +64,20 @@ class Verdict(Struct, frozen=True):
     commands: list[CommandVerdict] = []
     origin: str = ""
     version: int = VERDICT_VERSION
+    is_undoable: bool = False
 
     @classmethod
     def of(cls, ruling: Ruling, commands: list[CommandVerdict] | None = None, *, deferred: bool = False) -> Verdict:
         return cls(
-            ruling.verdict, ruling.rule, ruling.reason, ruling.instead, deferred, None, commands or [], ruling.origin
+            ruling.verdict,
+            ruling.rule,
+            ruling.reason,
+            ruling.instead,
+            deferred,
+            None,
+            commands or [],
+            ruling.origin,
+            is_undoable=ruling.is_undoable,
         )
 
     def to_dict(self) -> dict[str, Any]:

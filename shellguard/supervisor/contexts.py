@@ -16,6 +16,7 @@ from shellguard.sandbox.pool import SandboxPool
 from shellguard.sandbox.started import Sandbox
 from shellguard.supervisor.environment import CommandEnvironment
 from shellguard.system import locations
+from shellguard.undo.scope import Scope
 
 _MAX_CONTEXTS = 4
 
@@ -30,6 +31,7 @@ class PolicyContext(Struct, frozen=True, kw_only=True, eq=False):
     gate_judge: Judge
     sandbox: Sandbox
     environment: CommandEnvironment
+    undo_scope: Scope
     bash: str
 
 
@@ -82,6 +84,7 @@ class ContextCache:
             gate_judge=Judge(files.adapt(host_paths, at_gate=True), Backstop.GATE),
             sandbox=sandbox,
             environment=CommandEnvironment(host_paths, sandbox, self._unstaged, shims=shims, bash=bash),
+            undo_scope=Scope.of(host_paths),
             bash=bash,
         )
 

@@ -11,7 +11,7 @@ from shellguard import __version__
 from shellguard.agents import claude, recognition
 from shellguard.agents.preludes import Preludes
 from shellguard.agents.wrappers import Wrapper
-from shellguard.audit.sinks import timestamp
+from shellguard.audit.sinks import TrailFile, timestamp
 from shellguard.audit.trail import Trail
 from shellguard.network.gateway import Caller
 from shellguard.policy import display
@@ -30,14 +30,17 @@ from shellguard.supervisor.channel import Channel
 from shellguard.supervisor.command import retries
 from shellguard.supervisor.command.command import Command, SessionParts
 from shellguard.supervisor.command.shellargs import UsageError, read_shell_arguments
+from shellguard.supervisor.command.steps import SessionUndo
 from shellguard.supervisor.contexts import ContextCache, PolicyContext
 from shellguard.supervisor.failures import failure_note
+from shellguard.supervisor.outreach import Outreach
 from shellguard.supervisor.request import ClientRequest, Options, environ_of
 from shellguard.supervisor.resources import Resources
 from shellguard.system import processes
 from shellguard.system.errors import ShellguardError
 from shellguard.system.messages import plain
 from shellguard.system.transactions.recovery import recover
+from shellguard.undo.store import Store
 
 _YIELD_SECONDS = 0.002  # the client and its caller get the processors before the next slot is forked
 
@@ -84,7 +87,10 @@ class Session:
         self.is_private = first.options.is_private
         self._is_review = bool(first.options.parent)  # then the project's path may lead to the copy
         original = first.options.original or launch.original or wanted.project
-        trail = Trail.of_user(environ, session=self.identity.id, project=original)
+        outreach = Outreach()
+        trail = Trail([TrailFile(environ), outreach], session=self.identity.id, project=original)
+        store = Store.of(wanted.state_dir, wanted.project)
+        undo = SessionUndo(store=store, session=self.identity.id, project=wanted.project, outreach=outreach)
         self.approvals = Approvals(trail, lambda: folders.has_console(environ))
         self._authorship = Authorship()
         self._parts = SessionParts(
@@ -92,6 +98,7 @@ class Session:
             approvals=self.approvals,
             preludes=Preludes(),
             unstaged=Unstaged(),
+            undo=None if self._is_review or original != wanted.project else undo,
             agent=recognition.agent_named([name, *processes.arguments(self.owner)[:3]]),
             outlives_command=not self.is_private,
         )
@@ -187,6 +194,8 @@ class Session:
         self._pool.close()
         for command in self._running():
             command.recorder.flush()
+            command.steps.close()
+            command.steps.prune()
 
     def status(self) -> Status:
         identity = self.identity
@@ -206,7 +215,8 @@ class Session:
             )
         if (context := self._contexts.latest) is None:
             return status
-        sandbox = context.sandbox
+        sandbox, undo = context.sandbox, self._parts.undo
+        scan_failures = [undo.scan_failure] if undo and undo.scan_failure else []
         return status.replace(
             backend=sandbox.name,
             mode=context.policy.sandbox.mode,
@@ -214,7 +224,7 @@ class Session:
             gate=sandbox.has_gate,
             capture=sandbox.network.capture_failure == "",
             capture_failure=sandbox.network.capture_failure,
-            warnings=[*sandbox.warnings, *sandbox.gaps(), *sandbox.git_gaps()],
+            warnings=[*sandbox.warnings, *sandbox.gaps(), *sandbox.git_gaps(), *scan_failures],
         )
 
     def _running(self) -> list[Command]:

@@ -64,3 +64,16 @@ def remove_tree(path: str) -> None:
                 with suppress(OSError):
                     os.chmod(os.path.join(parent, name), 0o700)
     shutil.rmtree(path, ignore_errors=True)
+
+
+def clone(source: int, target: int) -> bool:
+    """Make `target` share the blocks of `source`, where the file system can."""
+    if sys.platform == "linux":
+        import fcntl
+
+        from shellguard.system import linux
+
+        with suppress(OSError):
+            fcntl.ioctl(target, linux.FICLONE, source)
+            return True
+    return False

@@ -29,3 +29,9 @@ def describe(error: BaseException) -> str:
 def first_few(paths: list[str]) -> str:
     more = f" and {len(paths) - _NAMED} more" if len(paths) > _NAMED else ""
     return ", ".join(sorted(paths)[:_NAMED]) + more
+
+
+def byte_size(size: int) -> str:
+    """Such as 1.5 GiB."""
+    power = min(max(size.bit_length() - 1, 0) // 10, 4)
+    return f"{round(size / 1024**power, 1):g} {('bytes', 'KiB', 'MiB', 'GiB', 'TiB')[power]}"

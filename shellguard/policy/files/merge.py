@@ -5,7 +5,7 @@ from shellguard.policy.model import STRICTNESS
 
 Settings = dict[str, Given]
 
-_SET_BY_EXTENSION = {"command.use_defaults", "container.read_only_root", "filesystem.project_root_only"}
+_SET_BY_EXTENSION = {"command.use_defaults", "container.read_only_root", "filesystem.project_root_only", "undo.enabled"}
 _TIGHTENING_LISTS = {"deny", "ask", "deny_read", "deny_write"}
 _ORDERS = {
     "command.default": STRICTNESS,

@@ -24,6 +24,7 @@ ITEMS: dict[type, tuple[str, ...]] = {
     HostMount: ("path", "mode"),
 }
 PACK_ITEMS: dict[type, tuple[str, ...]] = {  # the keys that only a pack may give
+    Rule: ("undoable",),
     PathGroup: ("lifted_by", "only_files", "exempt", "git_actions", "git_names", "git_checks_out", "git_sets_keys"),
 }
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}

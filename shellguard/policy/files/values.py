@@ -8,7 +8,7 @@ from shellguard.policy.files import globs
 from shellguard.policy.rules import expressions
 from shellguard.policy.rules.hosts import parse_host_rule, split_host_port
 
-_SECONDS = {"": 1, "ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
+_SECONDS = {"": 1, "ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 
 
 def duration(text: str) -> float:
@@ -74,11 +74,15 @@ _RULE_LISTS = ("command.deny", "command.ask", "command.allow", "ssh.denied_comma
 _GLOB_LISTS = (
     "filesystem.allow_read", "filesystem.allow_write", "filesystem.deny_read.paths", "filesystem.deny_read.unless",
     "filesystem.deny_write.paths", "filesystem.deny_write.unless", "review.exclude", "tools.deny", "tools.ask",
+    "undo.exclude",
 )  # fmt: skip
 
 READERS: dict[str, Callable[[str], object]] = {
     "limits.timeout": duration,
     "approvals.wait": duration,
+    "undo.keep": duration,
+    "undo.max_size": size,
+    "undo.max_copy": size,
     "limits.memory": size,
     "limits.file_size": size,
     "limits.processes": count,

@@ -62,11 +62,14 @@ class ScratchRepository:
         self._folder = folder
         self._git_dir = git_dir
 
-    def _git(self, *arguments: str, given: Iterable[str] = (), work_tree: str = "") -> str:
+    def _git(
+        self, *arguments: str, given: Iterable[str] = (), work_tree: str = "", more: Mapping[str, str] | None = None
+    ) -> str:
         import subprocess
 
         program = git_program(outside=os.path.dirname(self._git_dir))
         environment = {
+            **(more or {}),
             "GIT_CONFIG_NOSYSTEM": "1",
             "GIT_DIR": self._folder,
             "GIT_WORK_TREE": work_tree or self._folder + "/refs",
@@ -95,6 +98,19 @@ class ScratchRepository:
             tag, mode, blob, stage = head.split()
             entries.setdefault(name, []).append(Entry(mode, blob, int(stage), tag in "Ss", tag.islower()))
         return entries
+
+    def listing(self) -> str:
+        """Every entry, as text that is only to be compared."""
+        return self._git("ls-files", "--stage", "-v", "-z")
+
+    def ignored_in(self, work_tree: str) -> list[str]:
+        """The untracked files and folders that the user's settings and the repository's ignore."""
+        own = os.path.join(_common(self._git_dir), "info/exclude")
+        options = ["--others", "--ignored", "--directory", "--exclude-standard"]
+        options += [f"--exclude-from={own}"] if os.path.isfile(own) else []
+        user = {name: os.environ[name] for name in ("HOME", "XDG_CONFIG_HOME") if name in os.environ}
+        listing = self._git("-c", "core.fsmonitor=false", "ls-files", "-z", *options, work_tree=work_tree, more=user)
+        return listing.split("\0")[:-1]
 
     def mark(self, option: str, names: Sequence[str]) -> None:
         """`option` is one of update-index's, such as --skip-worktree."""
@@ -157,7 +173,8 @@ def shared_indexes(git_dir: str, index: bytes) -> list[str]:
 def scratch_repository(git_dir: str, index: bytes = b"") -> Iterator[ScratchRepository]:
     import tempfile
 
-    files = {name: read_file(os.path.join(git_dir, name), MAX_INDEX) or b"" for name in shared_indexes(git_dir, index)}
+    shared = shared_indexes(git_dir, index) if index else []
+    files = {name: read_file(os.path.join(git_dir, name), MAX_INDEX) or b"" for name in shared}
     files |= {"HEAD": b"ref: refs/heads/main\n"} | ({"index": index} if index else {})
     if re.search(rb"(?im)^\s*objectformat\s*=\s*sha256", read_file(os.path.join(_common(git_dir), "config")) or b""):
         files["config"] = b"[core]\nrepositoryformatversion = 1\n[extensions]\nobjectformat = sha256\n"

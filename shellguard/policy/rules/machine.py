@@ -22,7 +22,7 @@ def _around(state: str, project: str) -> list[str]:
         return [state]
     later = [
         os.path.join(state, name)
-        for name in ("audit", "logs", "sessions", "cache", "projects", "launches", "untracked", "trust.json")
+        for name in ("audit", "logs", "sessions", "cache", "projects", "launches", "untracked", "undo", "trust.json")
     ]
     above = [folder for folder in ancestors(os.path.dirname(project)) if is_within(folder, state)]
     beside = [entry.path for folder in above for entry in os.scandir(folder) if entry.name != "shim"]

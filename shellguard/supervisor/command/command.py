@@ -39,6 +39,7 @@ from shellguard.supervisor.command.notes import Notes
 from shellguard.supervisor.command.script_pipe import ScriptPipe
 from shellguard.supervisor.command.scripts import read_script
 from shellguard.supervisor.command.shellargs import ShellArguments
+from shellguard.supervisor.command.steps import SessionUndo, Steps
 from shellguard.supervisor.contexts import PolicyContext
 from shellguard.supervisor.failures import failure_note
 from shellguard.supervisor.request import ClientRequest
@@ -62,6 +63,7 @@ class SessionParts(Struct, frozen=True, kw_only=True):
     approvals: Approvals
     preludes: Preludes
     unstaged: Unstaged
+    undo: SessionUndo | None  # None in a review run, whose copy is its own undo
     agent: str | None
     outlives_command: bool  # so that there is time for `shellguard approve`
 
@@ -94,11 +96,18 @@ class Command:
         self._notes = notes = Notes(channel)
         self.recorder = Recorder(session.trail, notes.warn)
         self.consent = Consent(
-            session.approvals, channel, self.recorder, notes, source=request.approve, can_wait=session.outlives_command
+            session.approvals,
+            channel,
+            self.recorder,
+            notes,
+            source=request.approve,
+            can_wait=session.outlives_command,
+            vouch=self._vouch,
         )
         self.consent.next_line(request.run.cwd, context.policy.approvals.wait)
         self._sockets, self._file_sizes = SocketObserver(), FileSizeObserver()
         slot = context.sandbox.slot()
+        self.steps = Steps(session.undo, notes, self.recorder.command, has_gate=slot.listener is not None)
         self._gate = None
         if slot.listener is not None:
             self._gate = Gate(
@@ -106,9 +115,16 @@ class Command:
                 self._gate_context([], []),
                 approver=self.consent,
                 emulator=Emulator(session.unstaged, notes, self.consent),
-                observers=[HiddenFilesObserver(), AuditObserver(self.recorder), notes, self._sockets, self._file_sizes],
+                observers=[
+                    self.steps,
+                    HiddenFilesObserver(),
+                    AuditObserver(self.recorder),
+                    notes,
+                    self._sockets,
+                    self._file_sizes,
+                ],
             )
-        self._job = Job(slot, self._gate, channel, self.recorder, context.policy)
+        self._job = Job(slot, self._gate, channel, self.recorder, self.steps, context.policy)
 
     @property
     def has_client(self) -> bool:
@@ -194,6 +210,7 @@ class Command:
             self.recorder.add(ExitEvent(status=refusal.status))
             return Exit(status=refusal.status)
         self._notes.begin_line()
+        self.steps.begin_line(line, self._context.policy, self._context.undo_scope)
         self.consent.begin_line(
             Asked(each.rule, exact_spelling(each)) for each in line.commands if each.verdict == "ask"
         )
@@ -204,6 +221,9 @@ class Command:
             for gap in self._context.sandbox.git_gaps():
                 self._notes.warn(gap)
         return None
+
+    def _vouch(self, question: Question) -> bool:
+        return self.steps.vouch(question.subject, self._context.policy, is_running=question.scope.kind == "exec")
 
     def _ask(self, submission: Submission, scope: Scope) -> Approval:
         text, subject = submission.text, submission.subject
@@ -238,7 +258,10 @@ class Command:
         )
         while descriptors:
             os.close(descriptors.popitem()[1])
-        return self._job.wait()
+        try:
+            return self._job.wait()
+        finally:
+            self.steps.end_line(lives_on=self._gate is not None and self._gate.has_processes())
 
     def _explain_failure(self, status: int, text: str) -> Exit | Retry:
         self.recorder.flush()
@@ -280,6 +303,7 @@ class Command:
             # The first command shares its line with that, so that line numbers hold. Until then bash only waits.
             while pipe.give(given if given.endswith(" ") else given + " "):
                 self._job.meter.pause()
+                self.steps.end_line(lives_on=True, idle=self._job.leader)
                 cwd = self._shell_directory(state)
                 text = self._channel.read_line(cwd) if prompts else read_command(lambda: pipe.read_line(stdin))
                 if not text:

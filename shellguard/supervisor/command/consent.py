@@ -1,11 +1,12 @@
 """Gets a person's approval for one command: for its line, and for the programs and hosts that it comes to."""
 
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from msgspec import Struct
 
 from shellguard.audit.admission import Approval
+from shellguard.audit.events import ApprovalEvent
 from shellguard.audit.trail import Recorder
 from shellguard.gate.events import Exec
 from shellguard.policy import display
@@ -29,9 +30,20 @@ class Consent:
     """Any thread may use it. Programs and hosts are asked about one at a time."""
 
     def __init__(
-        self, approvals: Approvals, channel: Channel, recorder: Recorder, notes: Notes, *, source: str, can_wait: bool
+        self,
+        approvals: Approvals,
+        channel: Channel,
+        recorder: Recorder,
+        notes: Notes,
+        *,
+        source: str,
+        can_wait: bool,
+        vouch: Callable[[Question], bool],
     ) -> None:
-        """`source` is who answers: console, tty, stdin or deny. `can_wait`: the session outlives this command."""
+        """`source` is who answers: console, tty, stdin or deny. `can_wait`: the session outlives this command.
+
+        `vouch` may let an undoable `ask` pass without a person.
+        """
         self.id = recorder.command
         self._approvals = approvals
         self._channel = channel
@@ -39,6 +51,7 @@ class Consent:
         self._notes = notes
         self._source = source
         self._can_wait = can_wait
+        self._vouch = vouch
         self._asking = threading.Lock()
         self._answers: dict[Asked, bool] = {}  # replaced with each line
         self._cwd = ""
@@ -56,6 +69,12 @@ class Consent:
         """With `for_later`, a person is always asked, and the grant is kept for the next run."""
         approvals = self._approvals
         if not for_later and approvals.take(question.scope):
+            return Approval(True)
+        if question.ruling.is_undoable and self._vouch(question):
+            subject, rule = question.subject, question.ruling.rule
+            self._recorder.add(
+                ApprovalEvent(request="", subject=subject, choice="undoable", verdict="allow", rule=rule)
+            )
             return Approval(True)
         if self._source == "deny":
             return Approval(False)

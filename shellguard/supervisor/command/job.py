@@ -17,6 +17,7 @@ from shellguard.sandbox.plan import SandboxError
 from shellguard.sandbox.spawner.handle import Slot
 from shellguard.supervisor.channel import Channel
 from shellguard.supervisor.command.limits import Breach, Meter
+from shellguard.supervisor.command.steps import Steps
 from shellguard.system import logs, processes
 
 _GRACE_SECONDS = 1.0
@@ -26,12 +27,15 @@ _LONG_SECONDS = 0.02  # from then on a command may be streaming, and its pipes a
 class Job:
     """Belongs to its command's thread. Any thread may ask for its `leader` and its `members`."""
 
-    def __init__(self, slot: Slot, gate: Gate | None, channel: Channel, recorder: Recorder, policy: Policy) -> None:
+    def __init__(
+        self, slot: Slot, gate: Gate | None, channel: Channel, recorder: Recorder, steps: Steps, policy: Policy
+    ) -> None:
         self.meter = Meter(policy, self.members)
         self._slot = slot
         self._gate = gate
         self._channel = channel
         self._recorder = recorder
+        self._steps = steps
         self._has_started = False
         self._on_terminal = False  # then the slot's process stays, as the parent of bash
         self._bash = 0
@@ -87,7 +91,7 @@ class Job:
                     poller.unregister(descriptor)
                     processes.kill_all(self.members)
             if (now := time.monotonic()) >= next_check:
-                self._recorder.flush()
+                self._flush()
                 if now >= widen_at:
                     widen_at = float("inf")
                     channel.send(WidenPipes())
@@ -105,10 +109,17 @@ class Job:
         """Go on judging whatever the command has left running."""
         try:
             if self._gate and self._has_started:
-                self._gate.serve(self._recorder.flush)
+                self._gate.serve(self._flush)
         finally:
             self._recorder.flush()
             self._slot.close()
+            self._steps.close()
+        self._steps.prune()
+
+    def _flush(self) -> bool:
+        """Returns whether there will be more to write, even if nothing more happens."""
+        self._recorder.flush()
+        return self._steps.tick()
 
     def _signal(self, number: int) -> None:
         # The client cannot tell whether its whole group was meant. For all but these two, it usually is.

@@ -1,5 +1,7 @@
 """Judges one line of a shell, which may be wrapped by its agent, and says what is to be admitted."""
 
+import re
+
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -16,6 +18,12 @@ from shellguard.supervisor.approvals import Scope
 from shellguard.system.paths import is_within
 
 _MAX_WRAPPER_PROGRAMS = 16
+# These write no file, whatever their arguments.
+_READERS = {
+    "[", "cat", "cd", "cut", "df", "diff", "du", "echo", "false", "grep", "head", "ls", "nl", "printf", "pwd", "sleep",
+    "stat", "tail", "test", "tr", "true", "wc", "which",
+}  # fmt: skip
+_HARMLESS_REDIRECTS = re.compile(r">&[12]\b|> ?/dev/null\b")
 
 
 class JudgedLine(Struct, frozen=True, kw_only=True):
@@ -24,6 +32,7 @@ class JudgedLine(Struct, frozen=True, kw_only=True):
     commands: list[CommandVerdict]
     probes: list[CommandVerdict]  # of its wrapper
     after: State  # the shell's, once it has run
+    only_reads: bool  # for certain
 
 
 def judge_line(line: Wrapper, state: State, cwd: str, judge: Judge, agent: str | None) -> JudgedLine:
@@ -38,9 +47,21 @@ def judge_line(line: Wrapper, state: State, cwd: str, judge: Judge, agent: str |
     programs = [each.shown for each in around if each.argv and each.argv[0] not in BUILTINS]
     submission = replace(Submission.of(verdict, text, cwd), agent=agent, wrapper=programs[:_MAX_WRAPPER_PROGRAMS])
     scope = Scope("line", text, cwd, tuple(submission.asked))
-    if verdict.verdict == "allow" and (stray := _stray_directory(verdict, line, cwd, after, judge.path_policy)):
+    stray = None if verdict.verdict == "deny" else _stray_directory(verdict, line, cwd, after, judge.path_policy)
+    if verdict.verdict == "allow" and stray:
         submission, scope = replace(submission, subject=text, ruling=stray), Scope("directory", cwd)
-    return JudgedLine(submission=submission, scope=scope, commands=verdict.commands, probes=probes, after=after)
+    elif submission.ruling.is_undoable and (stray or not verdict.is_undoable):
+        submission = replace(submission, ruling=replace(submission.ruling, is_undoable=False))
+    own = [each for each in verdict.commands if line.holds(each.span)]
+    only_reads = not (programs or verdict.deferred) and _only_reads(line.command, own)
+    return JudgedLine(
+        submission=submission, scope=scope, commands=verdict.commands, probes=probes, after=after, only_reads=only_reads
+    )
+
+
+def _only_reads(text: str, commands: list[CommandVerdict]) -> bool:
+    is_known = all(each.argv and each.argv[0] in _READERS for each in commands)
+    return is_known and ">" not in _HARMLESS_REDIRECTS.sub("", text)
 
 
 def exact_spelling(command: CommandVerdict) -> str | None:

@@ -20,6 +20,7 @@ from shellguard.policy.verdict import Ruling
 from shellguard.supervisor.channel import Channel
 from shellguard.system.paths import is_within
 
+UNDOABLE = "approvals.undoable"  # the rule that refuses a change which cannot be saved
 _MAX_NOTES = 20
 # Every JVM, glibc and Python try these, and carry on without.
 _DONE_WITHOUT = ("/tmp/hsperfdata_*", "/run/nscd/*", "/var/run/nscd/*", "*/__pycache__", "*/__pycache__/*")
@@ -80,7 +81,7 @@ class Notes:
 
     def _refused_change(self, change: Change, ruling: Ruling, path_policy: PathPolicy) -> None:
         """A note usually waits for the command to fail. Git and the tools that call it carry on, so these do not."""
-        if change.commits_lock:
+        if change.commits_lock or ruling.rule == UNDOABLE:
             self.say(display.refusal(f"a change of {change.path}", ruling))
         elif _is_checking_out(change, path_policy):
             name = os.path.relpath(change.path, path_policy.project)

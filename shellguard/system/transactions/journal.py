@@ -33,6 +33,7 @@ class Method(enum.Enum):
     RENAME = "rename"
     OVERWRITE = "overwrite"  # of a file whose other hard links must change with it
     CHMOD = "chmod"
+    MOVE = "move"  # from `spare`, which is then a name of the user's
 
 
 class Step(Struct, array_like=True):
@@ -43,6 +44,7 @@ class Step(Struct, array_like=True):
     spare: str  # the spare names, less their endings
     old: FileState | None
     new: FileState | None = None
+    is_whole: bool = False  # the state of a folder stands for all that it holds
 
     @property
     def backup(self) -> str:
@@ -66,6 +68,10 @@ class Journal(Struct):
     @property
     def receipt_draft(self) -> str:
         return f"{self.receipt}.{self.id}"
+
+    @property
+    def steps_with_spares(self) -> list[Step]:
+        return [step for step in self.steps if step.method in (Method.RENAME, Method.OVERWRITE)]
 
     @property
     def folders(self) -> set[str]:

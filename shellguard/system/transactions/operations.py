@@ -5,6 +5,8 @@ made. A put or a `MakeFolder` replaces a file or a link. To put something in a f
 `RemoveFolder` for it, and delete all that it holds.
 """
 
+from collections.abc import Iterable
+
 from msgspec import Struct
 
 from shellguard.system.errors import ShellguardError
@@ -48,7 +50,25 @@ class SetMode(Struct, frozen=True):
     mode: int
 
 
-Operation = PutFile | PutLink | Delete | MakeFolder | RemoveFolder | SetMode
+class PutTree(MakeFolder, frozen=True, kw_only=True):
+    """A folder that is not there, with all that it is to hold. It is one step, however many files that is."""
+
+    content: Iterable[PutFile | PutLink | MakeFolder | SetMode]  # taken once and in order, so a folder comes first
+    count: int  # of its files
+
+
+class DeleteTree(RemoveFolder, frozen=True):
+    """A folder with all that it holds, in one step. It is a conflict if any of that changes meanwhile."""
+
+
+class Move(Struct, frozen=True):
+    """Of anything, to a `path` where nothing stands. No folder above `source` may be replaced or get a new mode."""
+
+    path: str
+    source: str
+
+
+Operation = PutFile | PutLink | Delete | MakeFolder | RemoveFolder | SetMode | Move
 
 
 class Receipt(Struct, frozen=True):

@@ -8,16 +8,19 @@ from shellguard.system.transactions.journal import Method, Step
 from shellguard.system.transactions.operations import (
     ConflictError,
     Delete,
+    DeleteTree,
     MakeFolder,
+    Move,
     Operation,
     PutFile,
     PutLink,
+    PutTree,
     RemoveFolder,
     SetMode,
 )
 from shellguard.system.transactions.tree import FileState, Tree, parents
 
-Put = PutFile | PutLink | MakeFolder
+Put = PutFile | PutLink | MakeFolder | Move
 
 
 class Plan:
@@ -62,26 +65,36 @@ class Plan:
                 self._conflicts.add(parent)
             self.puts.setdefault(parent, MakeFolder(parent))
         for path, put in list(self.puts.items()):
-            if isinstance(put, MakeFolder) and self._is_folder(path):
+            if type(put) is MakeFolder and self._is_folder(path):
                 del self.puts[path]
                 if isinstance(self._removals.get(path), RemoveFolder):
                     del self._removals[path]
 
     def _check_removals(self) -> None:
         """Deepest first, so that a folder knows which of its entries will be gone."""
+        moved = {put.source for put in self.puts.values() if isinstance(put, Move)}
         for path, removal in sorted(self._removals.items(), reverse=True):
             if self._look(path) is None:
                 del self._removals[path]
             elif isinstance(removal, Delete):
                 self._conflicts.update([path] if self._is_folder(path) else [])
+            elif isinstance(removal, DeleteTree):
+                self._conflicts.update([] if self._is_folder(path) else [path])
             elif not self._is_folder(path) or any(
-                f"{path}/{name}" not in self._removals for name in self._tree.names(path)
+                each not in self._removals and each not in moved
+                for each in (f"{path}/{name}" for name in self._tree.names(path))
             ):
                 del self._removals[path]
                 self._conflicts.update([] if removal.if_empty else [path])
 
     def _check_puts(self) -> None:
         self._conflicts.update(path for path in self.puts if self._is_folder(path) and path not in self._removals)
+        for put in self.puts.values():
+            if isinstance(put, Move):
+                if any(map(self._is_changing, parents(put.source))):
+                    raise ValueError(f"a folder above {put.source} cannot change as that is moved")
+                self._conflicts.update([put.path] if self._look(put.path) else [])
+                self._conflicts.update([] if self._tree.stat(put.source) else [put.source])
 
     def _check_modes(self) -> None:
         for path in self._modes:
@@ -99,13 +112,15 @@ class Plan:
         for path in sorted(opening):
             self._add_chmod(path)
         for path in sorted(self._removals.keys() - self.puts.keys(), reverse=True):
-            if self._is_folder(path) and not any(map(self._is_changing, parents(path))):
+            if type(self._removals[path]) is RemoveFolder and not any(map(self._is_changing, parents(path))):
                 self.emptied.append(path)  # so a rollback never has to make it again
             else:
                 self._add(Method.RENAME, path, self._look(path))
         for path, put in sorted(self.puts.items()):
             old = self._look(path)
-            if old and old.is_file and isinstance(put, PutFile) and put.keeps_hard_links and self._has_links(path):
+            if isinstance(put, Move):
+                self.steps.append(Step(Method.MOVE, path, put.source, None))
+            elif old and old.is_file and isinstance(put, PutFile) and put.keeps_hard_links and self._has_links(path):
                 self._add(Method.OVERWRITE, path, old)
                 self._modes.update({} if put.mode is None else {path: put.mode})
             else:
@@ -130,4 +145,5 @@ class Plan:
         """Spare names lie beside the path if they can: on its file system, and under its folder's group and ACL."""
         highest = [path, *filter(self._is_changing, parents(path))][-1]
         spare = os.path.join(os.path.dirname(highest), f".shellguard-{self._id}-{len(self.steps)}")
-        self.steps.append(Step(method, path, spare, old, new))
+        is_whole = isinstance(self.puts.get(path), PutTree) or isinstance(self._removals.get(path), DeleteTree)
+        self.steps.append(Step(method, path, spare, old, new, is_whole))

@@ -13,7 +13,6 @@ from shellguard.system.transactions import steps
 from shellguard.system.transactions.journal import (
     Journal,
     JournalStore,
-    Method,
     Phase,
     journal_folder,
     journals_folder,
@@ -91,8 +90,8 @@ def settle(store: JournalStore, journal: Journal, tree: Tree) -> Outcome:
             os.unlink(journal.receipt_draft)
     if phase is Phase.PREPARING:
         notices = []
-        for step in journal.steps:
-            tree.remove(step.draft)
+        for step in journal.steps_with_spares:
+            tree.remove_whole(step.draft)
             tree.remove(step.backup)
     else:
         notices = _tidy(journal, tree, os.path.join(store.folder, f"saved-{journal.id}"), phase is Phase.COMMITTED)
@@ -126,17 +125,15 @@ def _finish(journal: Journal, tree: Tree) -> bool:
 def _tidy(journal: Journal, tree: Tree, saved: str, is_committed: bool) -> list[str]:
     """Remove the spare files. One that may be the only copy of somebody's work goes to the folder `saved` first."""
     differing = []
-    for step in journal.steps:
-        if step.method is Method.CHMOD:
-            continue
-        is_stranded = not is_committed and tree.state(step.path) != step.old
+    for step in journal.steps_with_spares:
+        is_stranded = not is_committed and tree.state(step.path, whole=step.is_whole) != step.old
         differing += [step.path] if is_stranded else []
         for spare, expected, side in ((step.backup, step.old, "before"), (step.draft, step.new, "after")):
-            if state := tree.state(spare):
+            if state := tree.state(spare, whole=step.is_whole):
                 is_edited = expected is None or state.content != expected.content
                 if is_edited or (is_stranded and spare == step.backup):
                     _save(tree, spare, os.path.join(saved, side, step.path))
-                tree.remove(spare)
+                (tree.remove_whole if step.is_whole else tree.remove)(spare)
     notices = []
     for path in journal.emptied if is_committed else ():
         try:
@@ -154,6 +151,8 @@ def _tidy(journal: Journal, tree: Tree, saved: str, is_committed: bool) -> list[
 
 def _save(tree: Tree, spare: str, target: str) -> None:
     state = tree.state(spare)
+    for name in tree.names(spare) if state and state.is_folder else ():
+        _save(tree, f"{spare}/{name}", f"{target}/{name}")
     if state is None or not (state.is_file or state.is_link):
         return
     os.makedirs(os.path.dirname(target), exist_ok=True)

@@ -21,15 +21,37 @@ CHUNK = 1 << 20
 class _Version(Struct, frozen=True):
     state: FileState | None
     spare: str
+    is_whole: bool
 
 
 def take(tree: Tree, step: Step) -> None:
     """Raises ConflictError if that would displace somebody else's change. So does `take_back`."""
-    _move(tree, step, _Version(step.old, step.backup), _Version(step.new, step.draft))
+    if step.method is Method.MOVE:
+        _relocate(tree, step.spare, step.path)
+    else:
+        _move(tree, step, _Version(step.old, step.backup, step.is_whole), _Version(step.new, step.draft, step.is_whole))
 
 
 def take_back(tree: Tree, step: Step) -> None:
-    _move(tree, step, _Version(step.new, step.draft), _Version(step.old, step.backup))
+    if step.method is Method.MOVE:
+        _relocate(tree, step.path, step.spare)
+    else:
+        _move(tree, step, _Version(step.new, step.draft, step.is_whole), _Version(step.old, step.backup, step.is_whole))
+
+
+def _relocate(tree: Tree, source: str, target: str) -> None:
+    here, there = tree.stat(source), tree.stat(target)
+    if here and there and os.path.samestat(here, there):  # a `rename_to_free` that was cut short
+        tree.remove(source)
+    elif here and not there:
+        try:
+            tree.rename_to_free(source, target)
+        except OSError as error:
+            if isinstance(error, FileExistsError) or error.errno in NO_SUCH_PATH:
+                raise ConflictError(target) from None
+            raise OSError(error.errno, error.strerror, target) from None
+    elif here or not there:
+        raise ConflictError(target)
 
 
 def _move(tree: Tree, step: Step, leaving: _Version, arriving: _Version) -> None:
@@ -44,17 +66,18 @@ def _move(tree: Tree, step: Step, leaving: _Version, arriving: _Version) -> None
 
 def _rename(tree: Tree, path: str, leaving: _Version, arriving: _Version) -> None:
     has_left, is_waiting = (_is_aside(tree, path, version) for version in (leaving, arriving))
-    now = tree.state(path)
+    whole = leaving.is_whole
+    now = tree.state(path, whole=whole)
     if now == arriving.state or (now and (has_left or leaving.state is None) and not is_waiting):
         return  # it has been done, whatever was written there afterwards
     if now != (None if has_left else leaving.state) or (arriving.state and not is_waiting):
         raise ConflictError(path)
     if now:
-        if now.is_folder and tree.names(path):
+        if now.is_folder and not whole and tree.names(path):
             raise ConflictError(path)
         # An edit can land between the check and the rename. Under the spare name it is out of an editor's reach.
         tree.rename(path, leaving.spare)
-        if tree.state(leaving.spare) != now or (now.is_folder and tree.names(leaving.spare)):
+        if tree.state(leaving.spare, whole=whole) != now or (now.is_folder and not whole and tree.names(leaving.spare)):
             tree.rename_to_free(leaving.spare, path)
             raise ConflictError(path)
     if arriving.state:

@@ -15,7 +15,7 @@ An error or a signal before the commit takes the steps back. After a kill, `reco
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from io import BufferedReader
 
@@ -31,7 +31,7 @@ from shellguard.system.transactions.journal import (
     journal_folder,
     journals_folder,
 )
-from shellguard.system.transactions.operations import ConflictError, Operation, Receipt, TransactionError
+from shellguard.system.transactions.operations import ConflictError, DeleteTree, Operation, Receipt, TransactionError
 from shellguard.system.transactions.planning import Plan
 from shellguard.system.transactions.recovery import recover_locked, settle
 from shellguard.system.transactions.syncing import flush_folders
@@ -45,10 +45,14 @@ class UnsettledError(TransactionError):
 class Transaction:
     """Entering waits for any other transaction on the project, and ends an interrupted one."""
 
-    def __init__(self, state_dir: str, project: str, title: str) -> None:
-        """`title` names the transaction in notices, as the subject of "was interrupted"."""
+    def __init__(self, state_dir: str, project: str, title: str, *, root: str = "") -> None:
+        """`title` names the transaction in notices, as the subject of "was interrupted".
+
+        Paths are relative to `root`, which is the project or a folder above it.
+        """
         self._state_dir = state_dir
         self._project = os.path.realpath(project)
+        self._root = root or self._project
         self._title = title
         self._seen: dict[str, FileState | None] = {}
         self.notices: list[str] = []  # for the user, whether or not the commit succeeds
@@ -60,18 +64,22 @@ class Transaction:
         with ExitStack() as stack:
             self._store = stack.enter_context(closing(JournalStore(folder, waits=True)))
             self.notices += recover_locked(self._store)
-            self._tree = stack.enter_context(closing(Tree(self._project)))
+            self._tree = stack.enter_context(closing(Tree(self._root)))
             self._stack = stack.pop_all()
         return self
 
     def __exit__(self, *_: object) -> None:
         self._stack.close()
 
-    def look(self, path: str) -> FileState | None:
-        """What stands at `path`. The commit changes that path only if the same still stands there."""
-        if path not in self._seen:
+    def look(self, path: str, *, whole: bool = False) -> FileState | None:
+        """What stands at `path`. The commit changes that path only if the same still stands there.
+
+        `whole` is for a folder that is to go by `DeleteTree`.
+        """
+        seen = self._seen.get(path)
+        if path not in self._seen or (whole and seen and seen.is_folder and not seen.content):
             try:
-                self._seen[path] = self._tree.state(path)
+                self._seen[path] = self._tree.state(path, whole=whole)
             except OSError as error:
                 raise TransactionError(f"{path}: {error.strerror}") from None
         return self._seen[path]
@@ -84,23 +92,32 @@ class Transaction:
         except OSError as error:
             raise TransactionError(f"{path}: {error.strerror}") from None
 
-    def commit(self, operations: Iterable[Operation], receipt: Receipt | None = None) -> None:
+    def commit(
+        self,
+        operations: Sequence[Operation],
+        receipt: Receipt | None = None,
+        *,
+        progress: Callable[[], None] = lambda: None,
+    ) -> None:
         """Do it all, or raise ConflictError, SignalError or TransactionError with nothing done.
 
         The exception is UnsettledError, for when the rollback fails too.
         """
         identifier = os.urandom(4).hex()
+        for operation in operations:
+            if isinstance(operation, DeleteTree):
+                self.look(operation.path, whole=True)
         try:
             plan = Plan(self._tree, self.look, operations, identifier)
         except OSError as error:
             raise TransactionError(describe(error)) from None
         journal = Journal(
-            VERSION, identifier, self._title, self._project, self._tree.inode, plan.steps, plan.emptied,
+            VERSION, identifier, self._title, self._root, self._tree.inode, plan.steps, plan.emptied,
             receipt.path if receipt else None,
         )  # fmt: skip
         with signals.held():
             try:
-                self._prepare(journal, plan, receipt)
+                self._prepare(journal, plan, receipt, progress)
                 self._move(journal)
             except BaseException as error:
                 if self._store.phase is not None and self._settle(journal):
@@ -112,9 +129,9 @@ class Transaction:
                 self._seen.clear()
             self._settle(journal)
 
-    def _prepare(self, journal: Journal, plan: Plan, receipt: Receipt | None) -> None:
+    def _prepare(self, journal: Journal, plan: Plan, receipt: Receipt | None, progress: Callable[[], None]) -> None:
         self._store.write(journal)
-        write_drafts(self._tree, plan)
+        write_drafts(self._tree, plan, progress)
         if receipt:
             with open(journal.receipt_draft, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
                 file.write(receipt.content)
@@ -124,7 +141,8 @@ class Transaction:
         self._store.write(journal)
 
     def _move(self, journal: Journal) -> None:
-        if changed := {step.path for step in journal.steps if self._tree.state(step.path) != self.look(step.path)}:
+        now = {step.path: self._tree.state(step.path, whole=step.is_whole) for step in journal.steps}
+        if changed := [path for path, state in now.items() if state != self.look(path)]:
             raise ConflictError(*sorted(changed))
         self._store.enter(Phase.MOVING)
         for step in journal.steps:

@@ -18,7 +18,7 @@ class FileState(Struct, frozen=True, array_like=True):
     """What stands at a path. It stays the same when that is renamed."""
 
     mode: int  # with the bits of its type
-    content: str = ""  # a file's digest, or a link's target
+    content: str = ""  # a file's digest, a link's target, or the digest of a whole folder's listing
 
     @property
     def is_file(self) -> bool:
@@ -77,10 +77,14 @@ class Tree:
                 return None
             raise
 
-    def state(self, path: str) -> FileState | None:
+    def state(self, path: str, *, whole: bool = False) -> FileState | None:
+        """With `whole`, that of a folder changes whenever something beneath it does."""
         status = self.stat(path)
         if status is None:
             return None
+        if whole and stat.S_ISDIR(status.st_mode):
+            with self.entry(path) as (folder, name):
+                return FileState(status.st_mode, _listing_digest(folder, name))
         if stat.S_ISLNK(status.st_mode):
             with self.entry(path) as (folder, name):
                 return FileState(stat.S_IFLNK, os.readlink(name, dir_fd=folder))
@@ -136,6 +140,23 @@ class Tree:
             with self.entry(path) as (folder, name):
                 (os.rmdir if stat.S_ISDIR(status.st_mode) else os.unlink)(name, dir_fd=folder)
 
+    def remove_whole(self, path: str) -> None:
+        """Also a folder with all that it holds, whatever their modes."""
+        status = self.stat(path)
+        if status and stat.S_ISDIR(status.st_mode):
+            if status.st_mode & 0o700 != 0o700:
+                self.chmod(path, 0o700)
+            with self.folder(path) as folder, os.scandir(folder) as listing:
+                inner = []
+                for entry in list(listing):
+                    if entry.is_dir(follow_symlinks=False):
+                        inner.append(entry.name)
+                    else:
+                        os.unlink(entry.name, dir_fd=folder)
+            for name in inner:
+                self.remove_whole(f"{path}/{name}")
+        self.remove(path)
+
     def chmod(self, path: str, mode: int) -> None:
         with self.entry(path) as (folder, name):
             try:
@@ -150,6 +171,26 @@ class Tree:
                 os.fchmod(descriptor, mode)
             finally:
                 os.close(descriptor)
+
+
+def _listing_digest(above: int, name: str) -> str:
+    """Of the name, mode, inode, size and time of everything beneath a folder."""
+    try:
+        folder = os.open(name, _FOLDER, dir_fd=above)
+    except PermissionError:
+        return "unreadable"
+    digest = hashlib.sha256()
+    try:
+        for each in sorted(os.listdir(folder)):
+            status = os.stat(each, dir_fd=folder, follow_symlinks=False)
+            is_folder = stat.S_ISDIR(status.st_mode)
+            content = _listing_digest(folder, each) if is_folder else f"{status.st_size} {status.st_mtime_ns}"
+            digest.update(os.fsencode(f"{each}/{status.st_mode} {status.st_ino} {content}/"))
+    except PermissionError:
+        return "unreadable"
+    finally:
+        os.close(folder)
+    return digest.hexdigest()
 
 
 def _checked(name: str) -> str:

@@ -1,0 +1,37 @@
+"""Makes an undo step of a `runs apply`."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from shellguard.policy.rules.paths import PathPolicy
+from shellguard.system.messages import describe
+from shellguard.system.transactions.operations import MakeFolder, Operation
+from shellguard.undo.recording import Recording
+from shellguard.undo.scope import Scope
+from shellguard.undo.store import Step, Store
+from shellguard.undo.wording import partial_warning
+
+
+@contextmanager
+def as_step(
+    operations: Sequence[Operation], text: str, path_policy: PathPolicy, state_dir: str, notices: list[str]
+) -> Iterator[None]:
+    """Saves what the operations replace. The block commits them."""
+    project = path_policy.project
+    step = Step(project=project, session="", kind="apply", text=text)
+    recording = Recording(Store.of(state_dir, project), Scope.of(path_policy), step)
+    try:
+        for operation in operations if path_policy.policy.undo.enabled else ():
+            note = recording.making_folder if isinstance(operation, MakeFolder) else recording.removing
+            note(f"{project}/{operation.path}")
+        yield
+        try:
+            recording.settle()
+            recording.close()
+        except OSError as error:
+            notices.append(f"this may not be undoable: {describe(error)}")
+        if recording.step.summary.unsaved:
+            notices.append(partial_warning(recording.step))
+        recording.prune(by_age=True)
+    finally:
+        recording.leave()  # if it failed, whoever comes next finds what has come of it

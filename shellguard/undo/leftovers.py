@@ -1,0 +1,64 @@
+"""Ends the steps that nobody is attending to: those of a killed process, and those of an agent's file tool."""
+
+import time
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from shellguard.system.transactions.journal import journal_folder, phase_in
+from shellguard.undo import scanning
+from shellguard.undo.logs import Log
+from shellguard.undo.open_step import OpenStep
+from shellguard.undo.store import JournalError, Store, names_in
+
+_WAIT_SECONDS = 24 * 3600  # for a tool that has yet to write, as while its agent asks the user
+
+
+class Leftovers:
+    """Making one does the work. It raises nothing: what cannot be read is left, and named in `problems`."""
+
+    def __init__(self, store: Store, *, has_tool_ended: bool = False) -> None:
+        self._store = store
+        self._waiting: dict[str, str] = {}  # the id of each tool's step that has changed nothing so far, by path
+        self.problems: dict[str, JournalError] = {}  # by id
+        with suppress(OSError):
+            for identifier in names_in(store.logs):
+                try:
+                    self._finish(identifier, has_tool_ended)
+                except JournalError as error:
+                    self.problems[identifier] = error
+                except OSError:
+                    continue  # a full disk, say. It can be tried again
+
+    def _finish(self, identifier: str, has_tool_ended: bool) -> None:
+        if (log := Log.abandoned(self._store, identifier)) is None:
+            return
+        try:
+            step = OpenStep.resume(self._store, log)
+        except BaseException:
+            log.close()
+            raise
+        try:
+            kind, age = step.step.kind, time.time() - step.step.time / 1e9
+            if kind in ("apply", "undo") and phase_in(journal_folder(self._store.state_dir, step.step.project)):
+                return  # its transaction has to be finished or rolled back first
+            if kind == "tool" and age < _WAIT_SECONDS and not step.has_changes():
+                self._waiting |= dict.fromkeys(step.pending_paths(), identifier)
+                return
+            if step.step.is_scanned:
+                scanning.resume(step)
+            step.step = replace(step.step, is_end_unseen=not (kind == "tool" and has_tool_ended))
+            step.settle()
+            step.close()
+            step.prune(by_age=True)
+        finally:
+            step.leave()
+
+    def claim(self, path: str) -> None:
+        """A later step changes `path`, so a tool that was to write it has been refused, or is joined by that step."""
+        if self._waiting and (identifier := self._waiting.pop(path, None)):
+            with suppress(OSError):
+                if log := Log.abandoned(self._store, identifier):
+                    log.remove()
+                    log.close()
+                    self._store.remove(identifier)

@@ -1,0 +1,361 @@
+"""A step that has not ended: its log, its saved files, and working out what has come of each change."""
+
+import os
+import stat
+import time
+from collections.abc import Collection
+from contextlib import suppress
+from io import FileIO
+from typing import Self
+
+from msgspec.structs import replace
+
+from shellguard.system.errors import ShellguardError
+from shellguard.system.messages import describe
+from shellguard.system.redaction import redact
+from shellguard.undo import pruning
+from shellguard.undo.disk import Disk, have_same_content
+from shellguard.undo.git import Kind, Refs, git_file, kind_of, stage_the_same
+from shellguard.undo.ledger import Ledger
+from shellguard.undo.logs import Log, Note
+from shellguard.undo.saving import NotSavedError, Saver
+from shellguard.undo.scope import Coverage, Scope
+from shellguard.undo.store import Gap, Step, Store
+from shellguard.undo.summaries import summarize
+from shellguard.undo.versions import ABSENT, Entry, Version, stamp_of
+
+_MAX_TEXT = 4096
+# Some new versions are kept, for `diff` and to tell a file that was only touched since from one that was edited.
+_NEW_VERSIONS, _MAX_NEW_VERSION, _MAX_NEW_INDEX = 100, 1 << 20, 64 << 20
+
+
+class CannotSaveError(ShellguardError):
+    """A strict step cannot save something, so the change must not be made."""
+
+
+class OpenStep:
+    """For one thread at a time. It writes nothing before its first note.
+
+    A file that cannot be saved makes the step partial, unless it `is_strict`. `begin` and `settle` raise OSError.
+    """
+
+    def __init__(
+        self, store: Store, scope: Scope, step: Step, *, is_strict: bool = False, is_limited: bool = True
+    ) -> None:
+        self.store = store
+        self.scope = scope
+        self.step = replace(step, keep=scope.settings.keep)
+        self.is_listed = False  # whether the store has it as a step
+        self.disk = Disk()
+        self.is_strict = is_strict
+        self._is_limited = is_limited
+        self._coverage = Coverage(scope)
+        self._refs = Refs(self.disk)
+        self._ledger = Ledger()
+        self._log: Log | None = None
+        self._saver: Saver | None = None
+        self._wanted: dict[str, bool] = {}  # the stamps of the old versions, and whether each was generated
+        self._failures: dict[str, str] = {}  # why one of those is not saved
+        self._superseded: set[str] = set()  # stamps that have come to stand for other content too
+        self._has_new_notes = False
+        self._new_versions = 0
+        self._counted = 0
+
+    @classmethod
+    def resume(cls, store: Store, log: Log) -> Self:
+        """One that another process has left. Raises JournalError and OSError."""
+        logged = log.read()
+        earlier = store.step(logged.step.id)
+        self = cls(store, logged.scope, earlier or logged.step)
+        self._ledger.earlier = store.entries(earlier.id) if earlier else []
+        for note in logged.notes:
+            self._ledger.add(note)
+        self.is_listed, self._log, self._saver = earlier is not None, log, self._new_saver()
+        self._saver.load()
+        self._has_new_notes = True
+        return self
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether the store has all that it has been told."""
+        return not (self._ledger.pending or self._ledger.renames or self._has_new_notes)
+
+    def pending_paths(self) -> list[str]:
+        return list(self._ledger.pending)
+
+    def has_changes(self) -> bool:
+        return any(self.version(path) != entry.before for path, entry in self._ledger.pending.items())
+
+    def failures(self) -> list[str]:
+        """Why something has not been saved so far."""
+        return list(dict.fromkeys(self._failures.values()))
+
+    def covers(self, path: str) -> bool:
+        return self._coverage.covers(path) and kind_of(path) is not Kind.LOCK
+
+    def saved(self, version: Version) -> str | None:
+        return self._saver.path_of(version.stamp) if self._saver else None
+
+    def version(self, path: str) -> Version:
+        return self._completed(path, self.disk.version(path))
+
+    def version_of(self, path: str, status: os.stat_result | None) -> Version:
+        return self._completed(path, self.disk.version_of(path, status))
+
+    def _completed(self, path: str, version: Version) -> Version:
+        while version.stamp in self._superseded and version.is_file:
+            version = replace(version, stamp=version.stamp + "_")
+        return self._refs.completed(path, version) if "/.git/" in path else version
+
+    def begin(self) -> None:
+        if self._log:
+            return
+        text = redact(self.step.text)[:_MAX_TEXT]
+        step = replace(self.step, id=self.store.new_step(), time=time.time_ns(), text=text)
+        try:
+            self._log = Log.create(self.store, step, self.scope)
+        except OSError:
+            self.store.remove(step.id)
+            raise
+        self.step = step
+        self._saver = self._new_saver()
+
+    def _new_saver(self) -> Saver:
+        settings = self.scope.settings
+        return Saver(
+            self.store.step_folder(self.step.id),
+            self.disk,
+            settings if self._is_limited else None,
+            lambda size: pruning.prune(self.store, settings, size),
+        )
+
+    def note(self, note: Note) -> None:
+        try:
+            self.begin()
+            assert self._log
+            self._log.append(note)
+        except OSError as error:  # the entry is still made, for when the disk has room again
+            self._give_up(note.path, note.before.stamp, f"the undo journal cannot be written: {describe(error)}")
+        self._ledger.add(note)
+        self._has_new_notes = True
+        if not note.source and (before := self._ledger.pending[note.path].before).is_file:
+            self._wanted.setdefault(before.stamp, self._coverage.is_generated(note.path.rpartition("/")[0]))
+
+    def save(self, path: str, status: os.stat_result, stamp: str, *, stays: bool) -> None:
+        """If this is an old version. `stays` is as for the saver."""
+        if self._saver and stamp in self._wanted:
+            self._saver.may_drop_generated = not self.is_strict
+            try:
+                self._saver.save(path, status, stamp, is_generated=self._wanted[stamp], stays=stays)
+            except (NotSavedError, OSError) as error:
+                self._give_up(path, stamp, describe(error))
+
+    def adopt(self, path: str, before: Version, copy: str, otherwise: str) -> None:
+        """Note a change afterwards. `copy` is ours of the old content, and `otherwise` says why it may be missing."""
+        self.note(Note(path, before))
+        if before.is_file and self._saver:
+            try:
+                if not os.path.exists(copy):
+                    raise NotSavedError(otherwise)
+                self._saver.adopt(copy, before.stamp, is_generated=self._wanted[before.stamp])
+            except NotSavedError as error:
+                self._give_up(path, before.stamp, str(error))
+
+    def _give_up(self, path: str, stamp: str, reason: str) -> None:
+        if self.is_strict:
+            raise CannotSaveError(f"{path}: {reason}")
+        self._failures[stamp] = reason
+
+    def settle(self, in_flight: Collection[str] | None = None, *, is_listed_anyway: bool = False) -> None:
+        """Note what each touched path holds now, and write the step.
+
+        If its processes live on, `in_flight` has the paths of calls that may not have ended. Those stay pending, and
+        so do files that are open for writing.
+        """
+        self.disk.close()
+        if (self.is_settled and not is_listed_anyway) or (in_flight is not None and self._is_idle()):
+            return
+        self.begin()
+        assert self._log
+        ledger = self._ledger
+        self._settle_renames(in_flight or ())
+        found = self._find_new_files(in_flight or ())
+        new_folders, dropped, unfinished = ledger.new_folders, [], []
+        for path, entry in ledger.take_pending().items():
+            entry.after = self._distinguished(path, found.pop(path) if path in found else self.version(path))
+            is_busy = in_flight is not None and (path in in_flight or self._has_writer(entry))
+            if is_busy:
+                unfinished.append(entry)
+            if self._has_changed(entry):
+                ledger.settled[path] = entry
+                if not is_busy:
+                    self._keep_new_version(entry)
+            elif not is_busy:
+                dropped.append(entry)
+        self._release(dropped, unfinished)
+        notes = [Note(each.path, each.before, each.path in new_folders and not each.after.mode) for each in unfinished]
+        try:
+            self._write(is_listed_anyway)
+        finally:
+            for entry, note in zip(unfinished, notes, strict=True):
+                ledger.reopen(entry, note)
+        self._log.clear()
+        self._has_new_notes = False
+        for note in notes:
+            self._log.append(note)
+
+    def _has_writer(self, entry: Entry) -> bool:
+        return entry.after.is_file and self.disk.has_writer(entry.path)
+
+    def _is_idle(self) -> bool:
+        """As a server is that only holds its log open."""
+        entries = self._ledger.pending.values()
+        return not self._has_new_notes and all(self.version(e.path) == e.after and self._has_writer(e) for e in entries)
+
+    def has_happened(self, rename: Note) -> bool:
+        with suppress(PermissionError):
+            status = self.disk.status(rename.path)
+            return status is not None and status.st_ino == rename.inode
+        return False
+
+    def spell_out(self, rename: Note) -> None:
+        """Give each file of a renamed folder its own entry after all."""
+        now = rename.path if self.has_happened(rename) else rename.source
+        self.note(Note(rename.source, self.version(now)))
+        for path, status in self.disk.walk(now, self.covers):
+            if self.covers(path):
+                self.note(Note(rename.source + path.removeprefix(now), self.version_of(path, status)))
+        self.note(Note(rename.path, ABSENT, is_new_folder=True))
+
+    def _settle_renames(self, in_flight: Collection[str]) -> None:
+        for rename in dict.fromkeys(self._ledger.renames.values()):
+            if self.has_happened(rename):
+                self._ledger.settle_rename(Entry(rename.path, ABSENT, self.version(rename.path), rename.source))
+            elif rename.path in in_flight:
+                self.spell_out(rename)
+
+    def _find_new_files(self, in_flight: Collection[str]) -> dict[str, Version]:
+        ledger, found = self._ledger, {}
+
+        def enters(path: str) -> bool:
+            return path not in ledger.renames and self.covers(path)
+
+        for top in [folder for folder in ledger.new_folders if not ledger.is_new(folder)]:
+            for path, status in self.disk.walk(top, enters):
+                if enters(path):
+                    ledger.add(Note(path, ABSENT))
+                    found[path] = self.version_of(path, status)
+        for path in filter(ledger.is_new, filter(enters, in_flight)):
+            ledger.add(Note(path, ABSENT))
+        return found
+
+    def _distinguished(self, path: str, version: Version) -> Version:
+        """A program can write other content and put the old size and time back."""
+        assert self._saver
+        saved = self._saver.path_of(version.stamp) if version.is_file else None
+        if saved and not self._saver.is_copy(version.stamp):
+            self._saver.release(version.stamp)  # a link to a file that is still there, and so may change
+        elif saved and not self._holds(path, saved):
+            self._superseded.add(version.stamp)
+            return self._completed(path, version)
+        return version
+
+    def _holds(self, path: str, saved: str) -> bool:
+        return have_same_content(lambda: self.disk.open(path), lambda: FileIO(saved))
+
+    def _has_changed(self, entry: Entry) -> bool:
+        before, after = entry.before, entry.after
+        if before == after:
+            return False
+        is_alike = before.is_file and before.mode == after.mode and before.size == after.size
+        return not (is_alike and (saved := self.saved(before)) and self._holds(entry.path, saved))
+
+    def _keep_new_version(self, entry: Entry) -> None:
+        path, after = entry.path, entry.after
+        if not (after.is_file and self._saver):
+            return
+        if (kind := kind_of(path)) in (Kind.INDEX, Kind.PACKED_REFS):
+            limit = _MAX_NEW_INDEX
+        else:
+            limit = _MAX_NEW_VERSION if self._new_versions < _NEW_VERSIONS and kind is not Kind.OBJECT else -1
+        if after.size <= limit and not self._coverage.is_generated(path.rpartition("/")[0]):
+            self._new_versions += 1
+            with suppress(NotSavedError, OSError):
+                status = self.disk.status(path)
+                if status and after.stamp.startswith(stamp_of(status)) and self._saver.has_spare_room(after.size):
+                    self._saver.save(path, status, after.stamp, is_generated=False, stays=True)
+
+    def _release(self, dropped: list[Entry], unfinished: list[Entry]) -> None:
+        assert self._saver
+        if stamps := {entry.before.stamp for entry in dropped if entry.before.is_file}:
+            for entry in (*self._ledger.entries(), *unfinished):
+                stamps.difference_update((entry.before.stamp, entry.after.stamp))
+            for stamp in stamps:
+                self._saver.release(stamp)
+                self._wanted.pop(stamp, None)
+
+    def _write(self, is_listed_anyway: bool) -> None:
+        assert self._saver
+        entries = self._ledger.entries()
+        summary = summarize(entries, self._gaps(entries), self.step.project)
+        if summary.git == ["index"] and summary.are_files_caches:
+            entries = [entry for entry in entries if not self._only_refreshes(entry)]
+            summary = summarize(entries, self._gaps(entries), self.step.project)
+        self.is_listed = is_listed_anyway or summary.created + summary.changed + summary.deleted > 0
+        files, generated = self._saver.files, self._saver.generated
+        self.step = replace(
+            self.step, size=files.size, generated_size=generated.size, entries=len(entries), summary=summary
+        )
+        if self.is_listed:
+            self.store.write(self.step, entries)
+        else:
+            self.store.withdraw(self.step.id)
+
+    def _only_refreshes(self, entry: Entry) -> bool:
+        """As `git status` does to the index."""
+        file, saved = git_file(entry.path), self.saved(entry.before)
+        if not (file and file.kind is Kind.INDEX and saved):
+            return False
+        with open(saved, "rb") as old:
+            return stage_the_same(file.git_dir, old.read(), self.disk.read(entry.path))
+
+    def _gaps(self, entries: list[Entry]) -> list[Gap]:
+        assert self._saver
+        unsaved = [each for each in entries if each.before.is_file and self._saver.is_copy(each.before.stamp) is None]
+        still_there = {entry.after.stamp for entry in entries} if unsaved else set()
+        unknown = "something else changed it meanwhile"
+        if self._saver.has_dropped_generated:
+            unknown = "it can be made again, and other files needed the room"
+        gaps = [
+            Gap(entry.path, self._failures.get(entry.before.stamp, unknown))
+            for entry in unsaved
+            if entry.before.stamp not in still_there
+        ]
+        pipes = [entry for entry in entries if stat.S_ISFIFO(entry.before.mode) and not stat.S_ISFIFO(entry.after.mode)]
+        return gaps + [Gap(entry.path, "it is a named pipe") for entry in pipes]
+
+    def prune(self, *, by_age: bool) -> None:
+        """If what has been saved takes the store past a limit. With `by_age`, also if it was last done a while ago."""
+        if not self.is_listed:
+            return
+        size, settings = self.step.size + self.step.generated_size, self.scope.settings
+        added, self._counted = size - self._counted, size
+        with suppress(OSError):
+            if pruning.count_in(self.store, settings, added) or (by_age and pruning.is_due(self.store, settings)):
+                pruning.prune(self.store, settings)
+
+    def leave(self) -> None:
+        """Let go of a step that is still open. Whoever comes next finishes it."""
+        if self._log:
+            self._log.close()
+        self._log = None
+        self.disk.close()
+
+    def close(self) -> None:
+        """After the last `settle`."""
+        if self._log:
+            with suppress(OSError):
+                self._log.remove()
+                if not self.is_listed:
+                    self.store.remove(self.step.id)
+        self.leave()

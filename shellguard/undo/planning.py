@@ -1,0 +1,276 @@
+"""Works out what each path is to be, once some steps are taken back. It changes nothing.
+
+The steps are played backwards over a picture of the tree. An entry whose path is then neither as the step left it nor
+as the step found it is a conflict.
+"""
+
+import stat
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import closing
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from shellguard.system.paths import ancestors, is_within
+from shellguard.undo.contents import Content, Contents
+from shellguard.undo.disk import Disk
+from shellguard.undo.git import GitFile, Kind, git_file, stage_the_same
+from shellguard.undo.history import History
+from shellguard.undo.refs import RefPlan
+from shellguard.undo.store import Step
+from shellguard.undo.versions import ABSENT, UNSEEN, Entry, Version
+
+_NOTHING = Content(ABSENT)
+_NEW_FOLDER = Content(Version(stat.S_IFDIR | 0o755))
+
+
+class Rename(Struct, frozen=True):
+    source: str
+    path: str
+
+
+class Plan(Struct, kw_only=True):
+    """It is as `--force` would have it. Without that, any conflict means that nothing is done."""
+
+    steps: list[Step]
+    wanted: dict[str, Content] = {}  # only what differs
+    now: dict[str, Version] = {}  # of those paths, and some others
+    renames: list[Rename] = []  # of folders that go back whole
+    conflicts: set[str] = set()
+    lost: set[str] = set()  # whose old version was not saved
+    kept: set[str] = set()  # folders that a step made, and that hold other files by now
+    locked: set[str] = set()  # paths in a folder that its owner may not enter
+    is_whole: bool = True  # every path of the steps was asked for
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.wanted or self.renames)
+
+
+def plan_undo(history: History, steps: list[Step], paths: Sequence[str] = ()) -> Plan:
+    """`steps` are oldest first. With `paths`, only what lies at or beneath them. Raises JournalError and OSError."""
+    with closing(Disk()) as disk:
+        return _Planner(history, disk, steps, paths).plan
+
+
+class _Planner:
+    def __init__(self, history: History, disk: Disk, steps: list[Step], paths: Sequence[str]) -> None:
+        self.plan = Plan(steps=steps)
+        self._disk = disk
+        self._paths = paths
+        self._contents = Contents(history, disk, steps[0])
+        self._refs = RefPlan(disk, self._contents)
+        self._wanted = self.plan.wanted
+        entries = [history.store.entries(step.id) for step in steps]
+        self._made = {
+            entry.path
+            for each in entries
+            for entry in each
+            if entry.path.endswith("/objects") and entry.before == ABSENT
+        }
+        self._whole = _whole_renames([entry for each in entries for entry in each], paths)
+        for step in reversed(steps):
+            self._take_back(step, entries.pop())
+        unchosen = self._choose()
+        self._refs.mend(self._wanted, self._is_chosen)
+        self._drop_needless()
+        self._add_folders_above(unchosen)
+        self._spare_others_files()
+        self._part_hard_links()
+
+    def _live(self, path: str) -> Version:
+        if (version := self.plan.now.get(path)) is None:
+            version = self.plan.now[path] = self._disk.version(path)
+        return version
+
+    def _current(self, path: str) -> Content:
+        if (content := self._wanted.get(path)) is None:
+            version = self._live(path)
+            content = Content(version, live=path) if version.is_file else Content(version)
+        return content
+
+    def _take_back(self, step: Step, entries: list[Entry]) -> None:
+        olds = [self._contents.of_step(step, entry.before) for entry in entries]
+        # A file that was only renamed or given a new mode was not saved, since it is still there.
+        unsaved = {old.version.stamp for old in olds if old.is_lost}
+        moved = {each.after.stamp: self._current(each.path) for each in entries if each.after.stamp in unsaved}
+        with_refs = {file.git_dir for each in entries if (file := git_file(each.path)) and file.kind is Kind.REF}
+        while entries:
+            entry, old = entries.pop(), olds.pop()
+            if entry.source:
+                self._rename_back(entry)
+                continue
+            if old.is_lost:
+                old = self._found_elsewhere(step, entry.before, moved.get(entry.before.stamp))
+            current, file = self._current(entry.path), git_file(entry.path)
+            if current.version == UNSEEN:
+                self.plan.locked.add(entry.path)
+                continue
+            is_as_left = entry.after == UNSEEN or self._contents.is_version(current, step, entry.after)
+            if file and self._is_left_alone(file, step, entry, is_as_left, has_refs=file.git_dir in with_refs):
+                continue
+            if not is_as_left and not self._is_harmless(file, step, entry):
+                self.plan.conflicts.add(entry.path)
+            is_same_file = entry.before.is_file and entry.after.is_file and entry.before.inode == entry.after.inode
+            self._wanted[entry.path] = replace(old, is_in_place=True) if is_same_file else old
+
+    def _found_elsewhere(self, step: Step, version: Version, moved: Content | None) -> Content:
+        if moved and moved.version.is_file and moved.version.stamp == version.stamp and not moved.is_lost:
+            return replace(moved, version=version)
+        saved = self._contents.anywhere(step, version)
+        if saved.is_lost and moved and moved.version.is_file:
+            return replace(moved, version=replace(moved.version, mode=version.mode))
+        return saved
+
+    def _is_left_alone(self, file: GitFile, step: Step, entry: Entry, is_as_left: bool, *, has_refs: bool) -> bool:
+        """For git's own files."""
+        match file.kind:
+            case Kind.OBJECT if entry.before == ABSENT:
+                return file.git_dir + "/objects" not in self._made  # else the whole repository goes
+            case Kind.OBJECT:
+                return entry.after == ABSENT and self._current(entry.path).version != ABSENT
+            case Kind.REF if entry.before.ref or entry.after.ref:
+                if not self._refs.take_back(file, entry):
+                    self.plan.conflicts.add(entry.path)
+                return not is_as_left
+            case Kind.REF | Kind.TRACE:
+                return not is_as_left
+            case Kind.PACKED_REFS:
+                return not is_as_left and has_refs
+            case Kind.INDEX if not is_as_left:
+                old, new = (self._contents.anywhere(step, version) for version in (entry.before, entry.after))
+                return self._stage_the_same(file, old, new)
+        return False
+
+    def _is_harmless(self, file: GitFile | None, step: Step, entry: Entry) -> bool:
+        """Whether a path that has changed since can be put back all the same."""
+        current = self._current(entry.path)
+        if file and file.kind is Kind.INDEX:
+            versions = (self._contents.anywhere(step, version) for version in (entry.after, entry.before))
+            return any(self._stage_the_same(file, current, each) for each in versions)
+        return self._contents.is_version(current, step, entry.before)
+
+    def _stage_the_same(self, file: GitFile, one: Content, other: Content) -> bool:
+        return stage_the_same(file.git_dir, self._contents.read(one), self._contents.read(other))
+
+    def _rename_back(self, entry: Entry) -> None:
+        source, path = entry.source, entry.path
+        here, there = self._current(path), self._current(source)
+        if not here.version.is_folder:
+            if not there.version.is_folder:
+                self.plan.conflicts.add(path)
+                self.plan.lost.add(source)
+            return
+        if there.version != ABSENT:
+            self.plan.conflicts.add(source)
+        elif path in self._whole:
+            self.plan.renames.append(Rename(path, source))
+            return
+        beneath = {each for each, _ in self._disk.walk(path)}
+        beneath.update(each for each in self._wanted if each.startswith(path + "/"))
+        for each in (path, *beneath):
+            if (content := self._current(each)).version != ABSENT:
+                self._wanted[source + each.removeprefix(path)] = replace(content, is_in_place=False)
+                self._wanted[each] = _NOTHING
+
+    def _is_chosen(self, path: str) -> bool:
+        return not self._paths or any(is_within(path, each) for each in self._paths)
+
+    def _choose(self) -> dict[str, Content]:
+        """Returns the rest."""
+        plan = self.plan
+        unchosen = {path: self._wanted.pop(path) for path in list(self._wanted) if not self._is_chosen(path)}
+        plan.renames = [each for each in plan.renames if self._is_chosen(each.path) or self._is_chosen(each.source)]
+        plan.is_whole = not unchosen and (not self._paths or len(plan.renames) == len(self._whole))
+        plan.conflicts, plan.lost, plan.locked = (
+            set(filter(self._is_chosen, paths)) for paths in (plan.conflicts, plan.lost, plan.locked)
+        )
+        return unchosen
+
+    def _drop_needless(self) -> None:
+        for path, content in list(self._wanted.items()):
+            version, now = content.version, self._live(path)
+            if version.is_file and now.is_file and content.data is None:
+                here = Content(now, live=path)
+                if self._contents.are_same(here, content):
+                    content = self._wanted[path] = replace(here, version=replace(now, mode=version.mode))
+                    version = content.version
+            if (
+                content.data is None
+                and (version.mode, version.stamp) == (now.mode, now.stamp)
+                and (content.live == path or not version.is_file)
+            ):
+                del self._wanted[path]
+            elif content.is_lost or (version.mode and not (version.is_file or version.is_folder or version.is_link)):
+                self.plan.lost.add(path)
+                del self._wanted[path]
+
+    def _add_folders_above(self, unchosen: dict[str, Content]) -> None:
+        needed = [path for path, content in self._wanted.items() if content.version.mode]
+        parents = {path.rpartition("/")[0] for path in (*needed, *(each.path for each in self.plan.renames))}
+        for folder in sorted({each for parent in parents for each in ancestors(parent)} - {"", "/"}):
+            live, known = self._live(folder), self._wanted.get(folder) or unchosen.get(folder)
+            if live.is_folder and not (known and known.version.is_folder):
+                self._wanted.pop(folder, None)
+            elif known and known.version.is_folder:
+                if not live.is_folder:
+                    self._wanted[folder] = known
+            else:
+                if live != ABSENT and not (known and known.version == ABSENT):
+                    self.plan.conflicts.add(folder)
+                self._wanted[folder] = _NEW_FOLDER
+
+    def _spare_others_files(self) -> None:
+        """A folder goes only if all that it holds does."""
+        leaving = [path for path, content in self._wanted.items() if self._live(path).is_folder]
+        renamed = {each.source for each in self.plan.renames}
+        for folder in sorted(leaving, reverse=True):
+            version = self._wanted[folder].version
+            if version.is_folder:
+                continue
+            inside = (path for path, _ in self._disk.listing(folder) if path not in renamed)
+            if all((content := self._wanted.get(path)) and not content.version.mode for path in inside):
+                continue
+            if version.mode:
+                self.plan.conflicts.add(folder)
+                for path, _ in self._disk.walk(folder):
+                    self._live(path)
+                    self._wanted[path] = _NOTHING
+            else:
+                del self._wanted[folder]
+                self.plan.kept.add(folder)
+
+    def _part_hard_links(self) -> None:
+        """A file is changed in place only if all of its names are to have the same."""
+        files = {path: now for path in self._wanted if (now := self._live(path)).is_file}
+        in_place = {now.stamp for path, now in files.items() if self._wanted[path].is_in_place}
+        futures: dict[str, set[Version]] = {stamp: set() for stamp in in_place}
+        for path, now in files.items():
+            if now.stamp in futures:
+                futures[now.stamp].add(self._wanted[path].version if self._wanted[path].is_in_place else ABSENT)
+        for path, now in files.items():
+            if len(futures.get(now.stamp, ())) > 1:
+                self._wanted[path] = replace(self._wanted[path], is_in_place=False)
+
+
+def _whole_renames(entries: list[Entry], chosen: Sequence[str]) -> dict[str, Entry]:
+    """Those that can go back in one move, since nothing else touches either name. By the new name."""
+    renames = [entry for entry in entries if entry.source]
+    if not renames:
+        return {}
+    uses = Counter(path for entry in entries for path in (entry.path, entry.source) if path)
+    parents = {path.rpartition("/")[0] for path in (*uses, *chosen)}
+    above = {folder for parent in parents for folder in ancestors(parent)}
+    # A folder above may have been made for the rename, or removed after it.
+    changed = {each.path for each in entries if each.before.mode and each.after.mode}
+    changed.update(path for each in renames for path in (each.path, each.source))
+    changed.update(path for path, count in uses.items() if count > 1)
+    return {
+        entry.path: entry
+        for entry in renames
+        if all(
+            uses[path] == 1 and path not in above and changed.isdisjoint(ancestors(path.rpartition("/")[0]))
+            for path in (entry.path, entry.source)
+        )
+    }

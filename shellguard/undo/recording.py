@@ -1,0 +1,151 @@
+"""Records a step that is told of each change beforehand. A change that then fails leaves no trace."""
+
+import os
+import stat
+from collections.abc import Collection
+
+from shellguard.undo.git import Kind, kind_of
+from shellguard.undo.leftovers import Leftovers
+from shellguard.undo.logs import Note
+from shellguard.undo.open_step import CannotSaveError, OpenStep
+from shellguard.undo.versions import ABSENT, Version
+
+
+class Recording(OpenStep):
+    """Each method says what is about to happen to a path. In a strict step it raises CannotSaveError."""
+
+    _has_moved_files = False  # so that an old version may lie in a new folder
+    _leftovers: Leftovers | None = None
+    _hard_links: dict[tuple[int, int], list[str]] | None = None  # each file's names, by its device and inode
+
+    def note(self, note: Note) -> None:
+        super().note(note)
+        if self._leftovers:
+            self._leftovers.claim(note.path)
+
+    def begin(self) -> None:
+        self._leftovers = self._leftovers or Leftovers(self.store)  # earlier steps end before this changes anything
+        super().begin()
+
+    def spell_out(self, rename: Note) -> None:
+        super().spell_out(rename)
+        self._has_moved_files = True
+
+    def settle(self, in_flight: Collection[str] | None = None, *, is_listed_anyway: bool = False) -> None:
+        self._hard_links = None
+        super().settle(in_flight, is_listed_anyway=is_listed_anyway)
+
+    def writing(self, path: str) -> None:
+        """In place, or as a new file."""
+        self._touch_other_names(self._touch(path, saves=True, stays=True), path)
+
+    def removing(self, path: str) -> None:
+        """Or replacing, by a rename."""
+        self._touch(path, saves=True, stays=False)
+
+    def altering(self, path: str) -> None:
+        """Its mode, or making it where there is nothing."""
+        self._touch_other_names(self._touch(path, saves=False, stays=True), path)
+
+    def making_folder(self, path: str) -> None:
+        if not self._ledger.is_new(path) and not self.disk.version(path).is_folder:
+            self._spell_out_renames(path)
+            self._folder_arriving(path)
+
+    def linking(self, source: str, path: str) -> None:
+        if source:
+            self._moving_away(source, ABSENT, is_lost=not self.covers(path))
+        self.altering(path)
+
+    def renaming(self, source: str, path: str, *, swaps: bool = False) -> None:
+        moved, replaced = self.disk.version(source), self.disk.version(path)
+        if replaced.is_folder and not swaps and not (moved.is_folder and self.disk.is_empty(path)):
+            return  # it will fail
+        for each in (source, path):
+            self._spell_out_renames(each)
+        if moved.is_folder and replaced == ABSENT and self._is_one_entry(source, path):
+            status = self.disk.status(source)
+            self.note(Note(path, ABSENT, source=source, inode=status.st_ino if status else 0))
+        else:
+            self._moving_away(source, moved, is_lost=not self.covers(path))
+            if swaps:
+                self._moving_away(path, replaced, is_lost=not self.covers(source))
+            else:
+                self.removing(path)
+            if moved.is_folder:
+                self._folder_arriving(path)
+            if swaps and replaced.is_folder:
+                self._folder_arriving(source)
+        self.disk.close()  # the folder that it has open may be about to get another name
+
+    def _is_one_entry(self, source: str, path: str) -> bool:
+        ledger = self._ledger
+        return not ledger.is_new(source) and all(self.covers(p) and ledger.is_untouched(p) for p in (source, path))
+
+    def _folder_arriving(self, path: str) -> None:
+        if self.covers(path) and not self._ledger.is_new(path):
+            self.note(Note(path, self.version(path), is_new_folder=True))
+
+    def _touch(self, path: str, *, saves: bool, stays: bool) -> os.stat_result | None:
+        """Returns what is there, unless that is of no interest."""
+        if not self.covers(path):
+            self._touch_uncovered(path, saves)
+            return None
+        ledger = self._ledger
+        if ledger.renames and (rename := ledger.rename_above(path)):
+            self.spell_out(rename)
+        is_new = ledger.is_new(path)
+        if is_new and not self._has_moved_files:
+            return None
+        try:
+            status = self.disk.status(path)
+        except PermissionError:
+            return None  # and the call fails too
+        version = self.version_of(path, status)
+        if not is_new and path not in ledger.pending:
+            self.note(Note(path, version))
+        if saves and status and version.is_file:
+            self.save(path, status, version.stamp, stays=stays)
+        return status
+
+    def _touch_other_names(self, status: os.stat_result | None, path: str) -> None:
+        """A file with hard links changes under all of them. Finding those takes a search, which is rarely needed."""
+        if not (status and status.st_nlink > 1 and stat.S_ISREG(status.st_mode) and self._is_searched(path)):
+            return
+        if self._hard_links is None:
+            self._hard_links = {}
+            for each, found in self.disk.walk(self.step.project, lambda folder: self._is_searched(folder + "/")):
+                if found.st_nlink > 1 and stat.S_ISREG(found.st_mode):
+                    self._hard_links.setdefault((found.st_dev, found.st_ino), []).append(each)
+        for each in self._hard_links.pop((status.st_dev, status.st_ino), ()):
+            self._touch(each, saves=False, stays=True)
+
+    def _is_searched(self, path: str) -> bool:
+        return "/.git/" not in path and not self._coverage.is_generated(path.rpartition("/")[0])
+
+    def _touch_uncovered(self, path: str, saves: bool) -> None:
+        if not self._coverage.is_in_places(path):
+            return
+        if self._coverage.is_excluded(path):
+            if self.is_strict and saves and self.disk.version(path).is_file:
+                raise CannotSaveError(f"{path}: undo.exclude leaves it out")
+        elif kind_of(ref := path.removesuffix(".lock")) is Kind.REF:
+            self.altering(ref)  # git locks a packed ref by this name too, before it rewrites `packed-refs`
+
+    def _moving_away(self, path: str, version: Version, *, is_lost: bool) -> None:
+        """`is_lost`: it goes where no later change to it is seen."""
+        self._touch(path, saves=is_lost, stays=True)
+        ledger = self._ledger
+        is_all_new = not self._has_moved_files and (path in ledger.new_folders or ledger.is_new(path))
+        if version.is_folder and self.covers(path) and not is_all_new:
+            for each, _ in self.disk.walk(path, self.covers):
+                self._touch(each, saves=is_lost, stays=True)
+            self._has_moved_files = True
+        elif entry := ledger.pending.get(path):
+            self._has_moved_files |= entry.before.is_file or entry.after.is_file
+
+    def _spell_out_renames(self, path: str) -> None:
+        """Those that a change of `path` would get in the way of."""
+        if self._ledger.renames:
+            for rename in filter(None, {self._ledger.rename_above(path), *self._ledger.renames_beneath(path)}):
+                self.spell_out(rename)

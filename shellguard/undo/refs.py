@@ -1,0 +1,50 @@
+"""Takes git's refs back by what they point to, since git may have packed them in the meantime."""
+
+import os
+import stat
+from collections.abc import Callable
+
+from shellguard.undo.contents import Content, Contents
+from shellguard.undo.disk import Disk
+from shellguard.undo.git import GitFile, Refs, parse_packed_refs, without_ref
+from shellguard.undo.versions import ABSENT, Entry, Version
+
+
+def _written(data: bytes) -> Content:
+    return Content(Version(stat.S_IFREG | 0o644, f"0_{len(data)}_0"), data=data)
+
+
+class RefPlan:
+    def __init__(self, disk: Disk, contents: Contents) -> None:
+        self._disk = disk
+        self._contents = contents
+        self._refs = Refs(disk)
+        self._targets: dict[GitFile, str] = {}  # empty for a ref that is not to exist
+
+    def take_back(self, file: GitFile, entry: Entry) -> bool:
+        """False if the ref has moved since."""
+        if file not in self._targets:
+            self._targets[file] = self._refs.completed(entry.path, self._disk.version(entry.path)).ref
+        current, before, after = self._targets[file], entry.before.ref, entry.after.ref
+        if before != after:
+            self._targets[file] = before
+        return before == after or current in (before, after)
+
+    def mend(self, wanted: dict[str, Content], is_chosen: Callable[[str], bool]) -> None:
+        """Add what it takes for each ref to have its target, where putting the files back does not do that."""
+        packs: dict[str, dict[str, str]] = {}
+        for file, target in self._targets.items():
+            path, packed_path = f"{file.git_dir}/{file.name}", file.git_dir + "/packed-refs"
+            if not is_chosen(path):
+                continue
+            if file.git_dir not in packs:
+                packs[file.git_dir] = parse_packed_refs(self._read(packed_path, wanted))
+            loose, packed = os.fsdecode(self._read(path, wanted)).strip(), packs[file.git_dir].get(file.name, "")
+            if (loose or packed) == target:
+                continue
+            wanted[path] = _written(os.fsencode(target) + b"\n") if target else Content(ABSENT)
+            if packed and not target:
+                wanted[packed_path] = _written(without_ref(self._read(packed_path, wanted), file.name))
+
+    def _read(self, path: str, wanted: dict[str, Content]) -> bytes:
+        return self._contents.read(wanted[path]) if path in wanted else self._disk.read(path)

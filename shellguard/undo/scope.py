@@ -1,0 +1,76 @@
+"""Which paths undo covers, and which of them can be made again."""
+
+import os
+from typing import Self
+
+from msgspec import Struct
+
+from shellguard.analysis.values import escape_glob
+from shellguard.policy.model import PathGroup, Undo
+from shellguard.policy.rules.paths import NOT_FILES, SCRATCH, PathPolicy, PathSet
+from shellguard.system.paths import is_within
+
+_CACHES = frozenset(
+    ("__pycache__", ".cache", ".eslintcache", ".hypothesis", ".mypy_cache", ".pytest_cache", ".ruff_cache", ".turbo")
+)
+_GENERATED = _CACHES | {"node_modules", ".gradle", ".next", ".nox", ".tox"}
+_MARKERS = ("CACHEDIR.TAG", "pyvenv.cfg", "conda-meta")  # of a build folder, and of virtual environments
+
+
+class Scope(Struct, frozen=True, kw_only=True):
+    """All that recording needs of a policy. It is kept with an open step, for whoever has to finish that."""
+
+    settings: Undo
+    places: list[str]
+    excluded: list[str] = []  # absolute globs
+
+    @classmethod
+    def of(cls, path_policy: PathPolicy) -> Self:
+        settings, places = path_policy.policy.undo, list(dict.fromkeys([path_policy.project, *path_policy.writable]))
+        names = [name for name in (each.rstrip("/") for each in settings.exclude) if "/" not in name]
+        paths = [each for each in settings.exclude if "/" in each.rstrip("/")]
+        excluded = [f"{escape_glob(place)}/**/{name}" for place in places for name in names]
+        excluded += [pattern for path in paths for pattern in path_policy.patterns(path)]
+        return cls(settings=settings, places=places, excluded=excluded)
+
+
+def is_cache(path: str, project: str) -> bool:
+    return not _CACHES.isdisjoint(path.removeprefix(project).split("/"))
+
+
+class Coverage:
+    """Remembers each folder's answer, so that a marker counts even after the step has deleted it."""
+
+    def __init__(self, scope: Scope) -> None:
+        self._places = set(scope.places)
+        self._excluded = PathSet((glob, PathGroup()) for glob in scope.excluded) if scope.excluded else None
+        self._is_inside: dict[str, bool] = {"": "/" in self._places}
+        self._is_generated: dict[str, bool] = {"": False}
+
+    def is_in_places(self, path: str) -> bool:
+        return path in self._places or self._holds(path.rpartition("/")[0])
+
+    def _holds(self, folder: str) -> bool:
+        if (known := self._is_inside.get(folder)) is None:
+            # Even beneath a writable `/`, these are the sandbox's own.
+            is_replaced = folder == SCRATCH or folder + "/" in NOT_FILES
+            known = folder in self._places or (not is_replaced and self._holds(folder.rpartition("/")[0]))
+            self._is_inside[folder] = known
+        return known
+
+    def is_excluded(self, path: str) -> bool:
+        return self._excluded is not None and bool(self._excluded.groups(path))
+
+    def covers(self, path: str) -> bool:
+        return self.is_in_places(path) and not self.is_excluded(path)
+
+    def is_generated(self, folder: str) -> bool:
+        """Whether what it holds can be made again, as dependencies and build output can."""
+        if (known := self._is_generated.get(folder)) is None:
+            parent, _, name = folder.rpartition("/")
+            known = self._is_generated[folder] = not any(is_within(place, folder) for place in self._places) and (
+                name in _GENERATED
+                or self.is_generated(parent)
+                or any(os.path.lexists(f"{folder}/{marker}") for marker in _MARKERS)
+            )
+        return known
