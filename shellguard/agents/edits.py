@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from shellguard.policy.rules.paths import PathPolicy
 from shellguard.policy.sources import Request
 from shellguard.system.paths import ancestors
-from shellguard.undo.leftovers import Leftovers
-from shellguard.undo.recording import Recording
+from shellguard.undo.recording.leftovers import Leftovers
+from shellguard.undo.recording.watching import Recording
 from shellguard.undo.scope import Scope
 from shellguard.undo.store import Step, Store
 from shellguard.undo.wording import short_path

@@ -26,9 +26,9 @@ from shellguard.system.transactions.operations import ConflictError, Transaction
 from shellguard.system.transactions.transaction import UnsettledError
 from shellguard.undo.git import Kind, git_file
 from shellguard.undo.history import History
-from shellguard.undo.open_step import CannotSaveError
-from shellguard.undo.planning import Plan, plan_undo
-from shellguard.undo.restoring import restore
+from shellguard.undo.recording.open_step import CannotSaveError
+from shellguard.undo.restoring.committing import restore
+from shellguard.undo.restoring.planning import Plan, plan_undo
 from shellguard.undo.scope import Scope
 from shellguard.undo.store import JournalError, Step
 from shellguard.undo.wording import short_path

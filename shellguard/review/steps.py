@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from shellguard.policy.rules.paths import PathPolicy
 from shellguard.system.messages import describe
 from shellguard.system.transactions.operations import MakeFolder, Operation
-from shellguard.undo.recording import Recording
+from shellguard.undo.recording.watching import Recording
 from shellguard.undo.scope import Scope
 from shellguard.undo.store import Step, Store
 from shellguard.undo.wording import partial_warning

@@ -4,7 +4,7 @@ import os
 from contextlib import suppress
 
 from shellguard.system.errors import ShellguardError
-from shellguard.undo.leftovers import Leftovers
+from shellguard.undo.recording.leftovers import Leftovers
 from shellguard.undo.store import JournalError, Step, Store
 
 

@@ -18,8 +18,8 @@ from shellguard.undo.contents import Content, Contents
 from shellguard.undo.disk import Disk
 from shellguard.undo.git import Kind, git_file
 from shellguard.undo.history import History
+from shellguard.undo.recording.summaries import net
 from shellguard.undo.store import Step
-from shellguard.undo.summaries import net
 from shellguard.undo.versions import Entry, Version
 from shellguard.undo.wording import short_path
 

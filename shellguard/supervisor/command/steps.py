@@ -18,9 +18,9 @@ from shellguard.supervisor.command.lines import JudgedLine
 from shellguard.supervisor.command.notes import UNDOABLE, Notes
 from shellguard.supervisor.outreach import Outreach, Reach
 from shellguard.system.messages import describe, plain
-from shellguard.undo import scanning
-from shellguard.undo.open_step import CannotSaveError
-from shellguard.undo.recording import Recording
+from shellguard.undo.recording import scanning
+from shellguard.undo.recording.open_step import CannotSaveError
+from shellguard.undo.recording.watching import Recording
 from shellguard.undo.scope import Scope
 from shellguard.undo.store import Step, Store
 from shellguard.undo.wording import partial_warning

@@ -9,9 +9,9 @@ from trees import perform, plant, random_calls, snapshot
 
 from shellguard.policy.model import Undo
 from shellguard.undo.history import History
-from shellguard.undo.planning import plan_undo
-from shellguard.undo.recording import Recording
-from shellguard.undo.restoring import restore
+from shellguard.undo.recording.watching import Recording
+from shellguard.undo.restoring.committing import restore
+from shellguard.undo.restoring.planning import plan_undo
 from shellguard.undo.scope import Scope
 from shellguard.undo.store import Step, Store
 

@@ -17,7 +17,7 @@ from shellguard.undo.contents import Content, Contents
 from shellguard.undo.disk import Disk
 from shellguard.undo.git import GitFile, Kind, git_file, stage_the_same
 from shellguard.undo.history import History
-from shellguard.undo.refs import RefPlan
+from shellguard.undo.restoring.refs import RefPlan
 from shellguard.undo.store import Step
 from shellguard.undo.versions import ABSENT, UNSEEN, Entry, Version
 

@@ -5,9 +5,9 @@ import stat
 from collections.abc import Collection
 
 from shellguard.undo.git import Kind, kind_of
-from shellguard.undo.leftovers import Leftovers
-from shellguard.undo.logs import Note
-from shellguard.undo.open_step import CannotSaveError, OpenStep
+from shellguard.undo.recording.leftovers import Leftovers
+from shellguard.undo.recording.logs import Note
+from shellguard.undo.recording.open_step import CannotSaveError, OpenStep
 from shellguard.undo.versions import ABSENT, Version
 
 

@@ -1,6 +1,6 @@
 """An open step's entries in memory: which paths it has touched, and which of those have yet to be looked at again."""
 
-from shellguard.undo.logs import Note
+from shellguard.undo.recording.logs import Note
 from shellguard.undo.versions import Entry
 
 

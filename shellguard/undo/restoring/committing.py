@@ -24,8 +24,8 @@ from shellguard.system.transactions.operations import (
 from shellguard.system.transactions.transaction import Transaction, UnsettledError
 from shellguard.undo import pruning
 from shellguard.undo.contents import Content
-from shellguard.undo.planning import Plan
-from shellguard.undo.recording import Recording
+from shellguard.undo.recording.watching import Recording
+from shellguard.undo.restoring.planning import Plan
 from shellguard.undo.scope import Scope
 from shellguard.undo.store import Step, Store
 from shellguard.undo.versions import ABSENT

@@ -6,9 +6,9 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from shellguard.system.transactions.journal import journal_folder, phase_in
-from shellguard.undo import scanning
-from shellguard.undo.logs import Log
-from shellguard.undo.open_step import OpenStep
+from shellguard.undo.recording import scanning
+from shellguard.undo.recording.logs import Log
+from shellguard.undo.recording.open_step import OpenStep
 from shellguard.undo.store import JournalError, Store, names_in
 
 _WAIT_SECONDS = 24 * 3600  # for a tool that has yet to write, as while its agent asks the user

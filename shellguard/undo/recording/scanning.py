@@ -18,8 +18,8 @@ from shellguard.policy.git.repositories import Repository
 from shellguard.system.errors import ShellguardError
 from shellguard.system.paths import ancestors, is_within
 from shellguard.undo.git import Kind, Refs, git_file, kind_of
-from shellguard.undo.open_step import OpenStep
-from shellguard.undo.saving import NotSavedError, copy_file, too_large
+from shellguard.undo.recording.open_step import OpenStep
+from shellguard.undo.recording.saving import NotSavedError, copy_file, too_large
 from shellguard.undo.space import Space, on_disk
 from shellguard.undo.store import json_line, names_in, private
 from shellguard.undo.versions import ABSENT, Version

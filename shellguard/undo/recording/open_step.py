@@ -16,12 +16,12 @@ from shellguard.system.redaction import redact
 from shellguard.undo import pruning
 from shellguard.undo.disk import Disk, have_same_content
 from shellguard.undo.git import Kind, Refs, git_file, kind_of, stage_the_same
-from shellguard.undo.ledger import Ledger
-from shellguard.undo.logs import Log, Note
-from shellguard.undo.saving import NotSavedError, Saver
+from shellguard.undo.recording.ledger import Ledger
+from shellguard.undo.recording.logs import Log, Note
+from shellguard.undo.recording.saving import NotSavedError, Saver
+from shellguard.undo.recording.summaries import summarize
 from shellguard.undo.scope import Coverage, Scope
 from shellguard.undo.store import Gap, Step, Store
-from shellguard.undo.summaries import summarize
 from shellguard.undo.versions import ABSENT, Entry, Version, stamp_of
 
 _MAX_TEXT = 4096

@@ -1,0 +1,1 @@
+"""Takes steps back: `planning` changes nothing, and `committing` changes all or nothing."""
