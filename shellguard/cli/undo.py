@@ -138,7 +138,7 @@ def _confirm() -> bool:
 
 
 def _explain_empty(history: History, plan: Plan, request: Request, options: Namespace, verb: str) -> None:
-    if plan.lost or plan.locked:
+    if plan.lost or plan.pruned or plan.locked:
         common.warn("nothing was changed: none of it can be brought back")
     elif options.paths:
         paths = paths_of(options)
@@ -221,6 +221,7 @@ def _cautions(plan: Plan, project: str) -> Iterator[str]:
     for label, paths in (
         ("Changed since", plan.conflicts),
         ("Cannot be brought back, because it was not saved", plan.lost),
+        ("Cannot be brought back, because git has pruned its objects since", plan.pruned),
         ("Stays, because it holds other files by now", plan.kept),
         ("Out of reach until the folder above has its mode back", plan.locked),
     ):

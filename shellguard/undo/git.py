@@ -36,6 +36,10 @@ class GitFile(Struct, frozen=True):
     name: str
     kind: Kind
 
+    @property
+    def path(self) -> str:
+        return f"{self.git_dir}/{self.name}"
+
 
 def git_file(path: str) -> GitFile | None:
     if "/.git/" not in path or not (found := _PATH.fullmatch(path)):

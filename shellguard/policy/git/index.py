@@ -63,13 +63,17 @@ class ScratchRepository:
         self._git_dir = git_dir
 
     def _git(
-        self, *arguments: str, given: Iterable[str] = (), work_tree: str = "", more: Mapping[str, str] | None = None
+        self,
+        *arguments: str,
+        given: Iterable[str] = (),
+        end: bytes = b"\0",
+        work_tree: str = "",
+        more: Mapping[str, str] | None = None,
     ) -> str:
         import subprocess
 
         program = git_program(outside=os.path.dirname(self._git_dir))
         environment = {
-            **(more or {}),
             "GIT_CONFIG_NOSYSTEM": "1",
             "GIT_DIR": self._folder,
             "GIT_WORK_TREE": work_tree or self._folder + "/refs",
@@ -79,9 +83,9 @@ class ScratchRepository:
         try:
             result = subprocess.run(
                 [program, "-c", "splitIndex.maxPercentChange=100", *arguments],
-                input=b"".join(os.fsencode(line) + b"\0" for line in given),
+                input=b"".join(os.fsencode(line) + end for line in given),
                 cwd=environment["GIT_WORK_TREE"],
-                env=environment,
+                env={**environment, **(more or {})},
                 capture_output=True,
                 timeout=_SECONDS,
             )
@@ -102,6 +106,17 @@ class ScratchRepository:
     def listing(self) -> str:
         """Every entry, as text that is only to be compared."""
         return self._git("ls-files", "--stage", "-v", "-z")
+
+    def missing(self, ids: set[str], others: Mapping[str, str]) -> set[str]:
+        """The objects that neither the repository has, nor `others`: files, by the names they would have in it."""
+        own = self._folder + "/objects"
+        for name, path in others.items():
+            os.makedirs(os.path.dirname(f"{own}/{name}"), exist_ok=True)
+            os.symlink(path, f"{own}/{name}")
+        for more in ({}, {"GIT_OBJECT_DIRECTORY": own}):
+            answers = self._git("cat-file", "--batch-check", given=ids, end=b"\n", more=more)
+            ids = set(re.findall(r"(?m)^(\S+) missing$", answers))
+        return ids
 
     def ignored_in(self, work_tree: str) -> list[str]:
         """The untracked files and folders that the user's settings and the repository's ignore."""

@@ -174,7 +174,7 @@ class Tree:
 
 
 def _listing_digest(above: int, name: str) -> str:
-    """Of the name, mode, inode, size and time of everything beneath a folder."""
+    """Of the name, type, inode, size and time of everything beneath a folder."""
     try:
         folder = os.open(name, _FOLDER, dir_fd=above)
     except PermissionError:
@@ -185,7 +185,7 @@ def _listing_digest(above: int, name: str) -> str:
             status = os.stat(each, dir_fd=folder, follow_symlinks=False)
             is_folder = stat.S_ISDIR(status.st_mode)
             content = _listing_digest(folder, each) if is_folder else f"{status.st_size} {status.st_mtime_ns}"
-            digest.update(os.fsencode(f"{each}/{status.st_mode} {status.st_ino} {content}/"))
+            digest.update(os.fsencode(f"{each}/{stat.S_IFMT(status.st_mode)} {status.st_ino} {content}/"))
     except PermissionError:
         return "unreadable"
     finally:

@@ -4,7 +4,7 @@ import os
 import stat
 from collections.abc import Collection
 
-from shellguard.undo.git import Kind, kind_of
+from shellguard.undo.git import GitFile, Kind, git_file, parse_packed_refs
 from shellguard.undo.recording.leftovers import Leftovers
 from shellguard.undo.recording.logs import Note
 from shellguard.undo.recording.open_step import CannotSaveError, OpenStep
@@ -63,6 +63,8 @@ class Recording(OpenStep):
             return  # it will fail
         for each in (source, path):
             self._spell_out_renames(each)
+        if (file := git_file(path)) and file.kind is Kind.PACKED_REFS:
+            self._repacking_refs(source, file)
         if moved.is_folder and replaced == ABSENT and self._is_one_entry(source, path):
             status = self.disk.status(source)
             self.note(Note(path, ABSENT, source=source, inode=status.st_ino if status else 0))
@@ -89,7 +91,8 @@ class Recording(OpenStep):
     def _touch(self, path: str, *, saves: bool, stays: bool) -> os.stat_result | None:
         """Returns what is there, unless that is of no interest."""
         if not self.covers(path):
-            self._touch_uncovered(path, saves)
+            if saves and self.is_strict:
+                self._insist_on(path)
             return None
         ledger = self._ledger
         if ledger.renames and (rename := ledger.rename_above(path)):
@@ -123,14 +126,17 @@ class Recording(OpenStep):
     def _is_searched(self, path: str) -> bool:
         return "/.git/" not in path and not self._coverage.is_generated(path.rpartition("/")[0])
 
-    def _touch_uncovered(self, path: str, saves: bool) -> None:
-        if not self._coverage.is_in_places(path):
-            return
-        if self._coverage.is_excluded(path):
-            if self.is_strict and saves and self.disk.version(path).is_file:
-                raise CannotSaveError(f"{path}: undo.exclude leaves it out")
-        elif kind_of(ref := path.removesuffix(".lock")) is Kind.REF:
-            self.altering(ref)  # git locks a packed ref by this name too, before it rewrites `packed-refs`
+    def _insist_on(self, path: str) -> None:
+        is_excluded = self._coverage.is_in_places(path) and self._coverage.is_excluded(path)
+        if is_excluded and self.disk.version(path).is_file:
+            raise CannotSaveError(f"{path}: undo.exclude leaves it out")
+
+    def _repacking_refs(self, source: str, packed_refs: GitFile) -> None:
+        """A ref that has no file of its own changes when this one is replaced."""
+        old, new = self._refs.packed(packed_refs.git_dir), parse_packed_refs(self.disk.read(source))
+        for name in {name for name, _ in old.items() ^ new.items()}:
+            if os.path.normpath(name) == name:
+                self.altering(f"{packed_refs.git_dir}/{name}")
 
     def _moving_away(self, path: str, version: Version, *, is_lost: bool) -> None:
         """`is_lost`: it goes where no later change to it is seen."""

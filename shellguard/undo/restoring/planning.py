@@ -17,6 +17,7 @@ from shellguard.undo.contents import Content, Contents
 from shellguard.undo.disk import Disk
 from shellguard.undo.git import GitFile, Kind, git_file, stage_the_same
 from shellguard.undo.history import History
+from shellguard.undo.restoring.objects import ObjectPlan
 from shellguard.undo.restoring.refs import RefPlan
 from shellguard.undo.store import Step
 from shellguard.undo.versions import ABSENT, UNSEEN, Entry, Version
@@ -39,6 +40,7 @@ class Plan(Struct, kw_only=True):
     renames: list[Rename] = []  # of folders that go back whole
     conflicts: set[str] = set()
     lost: set[str] = set()  # whose old version was not saved
+    pruned: set[str] = set()  # git's files whose old version names an object that is gone
     kept: set[str] = set()  # folders that a step made, and that hold other files by now
     locked: set[str] = set()  # paths in a folder that its owner may not enter
     is_whole: bool = True  # every path of the steps was asked for
@@ -73,7 +75,7 @@ class _Planner:
         for step in reversed(steps):
             self._take_back(step, entries.pop())
         unchosen = self._choose()
-        self._refs.mend(self._wanted, self._is_chosen)
+        self._mend_repositories(ObjectPlan(history, steps[0], disk, self._contents, self._wanted))
         self._drop_needless()
         self._add_folders_above(unchosen)
         self._spare_others_files()
@@ -187,6 +189,17 @@ class _Planner:
             set(filter(self._is_chosen, paths)) for paths in (plan.conflicts, plan.lost, plan.locked)
         )
         return unchosen
+
+    def _mend_repositories(self, objects: ObjectPlan) -> None:
+        targets = self._refs.targets
+        for file in [each for each in targets if not self._is_chosen(each.path)]:
+            del targets[file]
+        for file in list(objects.mend(targets)):
+            self._wanted.pop(file.path, None)
+            targets.pop(file, None)
+            if file.kind is not Kind.TRACE:
+                self.plan.pruned.add(file.path)
+        self._refs.mend(self._wanted)
 
     def _drop_needless(self) -> None:
         for path, content in list(self._wanted.items()):

@@ -2,7 +2,6 @@
 
 import os
 import stat
-from collections.abc import Callable
 
 from shellguard.undo.contents import Content, Contents
 from shellguard.undo.disk import Disk
@@ -19,24 +18,22 @@ class RefPlan:
         self._disk = disk
         self._contents = contents
         self._refs = Refs(disk)
-        self._targets: dict[GitFile, str] = {}  # empty for a ref that is not to exist
+        self.targets: dict[GitFile, str] = {}  # empty for a ref that is not to exist
 
     def take_back(self, file: GitFile, entry: Entry) -> bool:
         """False if the ref has moved since."""
-        if file not in self._targets:
-            self._targets[file] = self._refs.completed(entry.path, self._disk.version(entry.path)).ref
-        current, before, after = self._targets[file], entry.before.ref, entry.after.ref
+        if file not in self.targets:
+            self.targets[file] = self._refs.completed(entry.path, self._disk.version(entry.path)).ref
+        current, before, after = self.targets[file], entry.before.ref, entry.after.ref
         if before != after:
-            self._targets[file] = before
+            self.targets[file] = before
         return before == after or current in (before, after)
 
-    def mend(self, wanted: dict[str, Content], is_chosen: Callable[[str], bool]) -> None:
+    def mend(self, wanted: dict[str, Content]) -> None:
         """Add what it takes for each ref to have its target, where putting the files back does not do that."""
         packs: dict[str, dict[str, str]] = {}
-        for file, target in self._targets.items():
-            path, packed_path = f"{file.git_dir}/{file.name}", file.git_dir + "/packed-refs"
-            if not is_chosen(path):
-                continue
+        for file, target in self.targets.items():
+            path, packed_path = file.path, file.git_dir + "/packed-refs"
             if file.git_dir not in packs:
                 packs[file.git_dir] = parse_packed_refs(self._read(packed_path, wanted))
             loose, packed = os.fsdecode(self._read(path, wanted)).strip(), packs[file.git_dir].get(file.name, "")

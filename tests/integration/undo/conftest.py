@@ -1,0 +1,7 @@
+import pytest
+from steps import furnish
+
+
+@pytest.fixture
+def project(world):
+    return furnish(world)

@@ -1,0 +1,134 @@
+"""Git's own state comes back, and the repository is sound afterwards."""
+
+import pytest
+from steps import furnish, git_state, history, ids, tree, undo
+from world import SERVER
+
+pytestmark = pytest.mark.linux
+UNDOABLE = "approvals: {undoable: allow}\n"
+
+
+def assert_sound(world):
+    checked = world.run("git", "fsck", "--full", "--no-dangling")
+    assert (checked.returncode, checked.stdout + checked.stderr) == (0, "")
+    assert list(world.path(".git").glob("**/*.lock")) == []
+
+
+@pytest.fixture(params=["loose", "packed"])
+def repository(project, request):
+    project.policy(UNDOABLE)
+    if request.param == "packed":
+        project.run("git", "gc", "-q", check=True)
+    return project
+
+
+def test_git_s_discards_come_back(repository):
+    before = tree(repository), git_state(repository)
+    for text in (
+        "git reset --hard HEAD~1",
+        "git clean -fdx",
+        "git branch -D topic; git tag -d v1",
+        "git stash drop",
+        "git checkout -- .",
+        "git stash clear; git branch -D topic; git reflog expire --expire=now --all; git gc -q --prune=now",
+        "git commit -qam wip; git rebase topic",
+        "git commit -qam wip; git rebase -X theirs topic",
+        "git commit -qa --amend -m amended; git config core.autocrlf input; git remote add origin ../x",
+        "python3 -c 'import shutil; shutil.rmtree(\".git/objects\")'",
+    ):
+        result = repository.sh(text)
+        assert result.returncode in (0, 1), result.stderr
+        assert (tree(repository), git_state(repository)) != before, text
+        undo(repository)
+        assert (tree(repository), git_state(repository)) == before, text
+        assert_sound(repository)
+    assert "rebase" not in repository.run("git", "status").stdout
+    assert repository.run("git", "remote").stdout == ""
+
+
+def test_looking_is_neither_a_step_nor_a_conflict(project):
+    before = git_state(project)
+    project.path("README").touch()
+    project.out("git status; git diff; git log")
+    assert history(project) == []
+    project.out("git add notes")
+    project.path("README").touch()
+    project.run("git", "status", check=True)
+    undo(project)
+    assert git_state(project) == before
+
+
+def test_refs_that_were_packed_since_go_back(repository):
+    before = git_state(repository)
+    repository.out("git commit -qm third; git branch new; git branch -D topic")
+    repository.run("git", "pack-refs", "--all", check=True)
+    undo(repository)
+    assert git_state(repository) == before
+    assert_sound(repository)
+
+
+def test_a_deleted_branch_comes_back_while_later_commits_stand(repository):
+    topic = repository.run("git", "rev-parse", "topic").stdout
+    repository.out("git branch -D topic")
+    repository.out("git commit -qam later; git tag -d v1")
+    undo(repository, ids(repository)[0])
+    assert repository.run("git", "rev-parse", "topic").stdout == topic
+    assert repository.run("git", "log", "-1", "--format=%s").stdout == "later\n"
+    assert repository.run("git", "tag").stdout == ""
+    assert_sound(repository)
+
+
+def test_a_branch_that_has_moved_on_is_a_conflict_and_keeps_its_objects(project):
+    project.out("git commit -qam one")
+    project.out("git commit -q --allow-empty -m two; git branch later")
+    assert ".git/refs/heads/main" in undo(project, ids(project)[0], status=1).stderr
+    undo(project, ids(project)[0], "--force")
+    assert project.run("git", "log", "--format=%s", "later").stdout.split() == ["two", "one", "second", "first"]
+    assert_sound(project)
+
+
+def test_a_branch_whose_commits_a_later_step_has_pruned(repository):
+    before = git_state(repository)
+    repository.out("git branch -D topic")
+    repository.out("git reflog expire --expire=now HEAD; git gc -q --prune=now")
+    undo(repository, ids(repository)[0])
+    assert git_state(repository) == before
+    assert_sound(repository)
+
+
+def test_a_branch_whose_commits_the_user_has_pruned_stays_away(repository):
+    repository.out("git branch -D topic; git tag -d v1 && rm README")
+    repository.run("sh", "-c", "git reflog expire --expire=now HEAD; git gc -q --prune=now", check=True)
+    assert ".git/refs/heads/topic, .git/refs/tags/v1" in undo(repository).stdout.partition("pruned its objects")[2]
+    assert repository.path("README").exists()
+    assert_sound(repository)
+
+
+def test_a_clone_goes_whole(project):
+    before = tree(project)
+    project.out("git clone -q . copy")
+    undo(project)
+    assert tree(project) == before
+    assert_sound(project)
+
+
+def test_a_linked_worktree_s_branch_and_index(world):
+    furnish(world).policy(UNDOABLE)
+    world.run("git", "worktree", "add", "-q", "../second", "topic", check=True)
+    world.project = world.path("~/second")
+    world.write("topic.txt", "unsaved")
+    before = tree(world), git_state(world)
+    world.out("git reset --hard HEAD~1")
+    undo(world)
+    assert (tree(world), git_state(world)) == before
+
+
+def test_undo_says_what_it_cannot_take_back(project):
+    project.policy("filesystem: {allow_write: [~/remote.git]}\nnetwork: {allow: [allowed.test]}")
+    project.run("git", "init", "-q", "--bare", "../remote.git", check=True)
+    project.serve("python3", "-m", "http.server", "-b", SERVER, "8000", port=8000)
+    project.out("git push -q ../remote.git main; curl -s -o page http://allowed.test:8000/")
+    for arguments in (["undo", "--dry-run"], ["history"]):
+        shown = project.cli(*arguments).stdout
+        assert "git push -q ../remote.git main" in shown.partition("taken back")[2]
+        assert "a connection to allowed.test:8000" in shown

@@ -1,0 +1,143 @@
+"""What is not saved is said to be so, and the store keeps its bounds."""
+
+import json
+import subprocess
+import time
+
+import pytest
+from steps import history, ids, store, tree, undo
+from world import wait_for
+
+pytestmark = pytest.mark.linux
+MIB = 1 << 20
+
+
+def held(world):
+    return sum(path.stat().st_size for path in store(world).glob("**/*") if path.is_file())
+
+
+def mount_tmpfs(world, name, size):
+    folder = world.mkdir(name)
+    options = f"size={size},mode=700,uid={folder.stat().st_uid if world.user else 0}"
+    subprocess.run([*world.enter, "mount", "-t", "tmpfs", "-o", options, "none", folder], check=True)
+
+
+def test_a_file_too_large_to_copy_makes_the_step_partial_and_can_still_be_deleted(project):
+    project.policy("undo: {max_copy: 10KiB}")
+    project.write("big", bytes(20_000))
+    project.write("other", bytes(20_000))
+    result = project.sh("echo > big; rm other README")
+    assert (result.returncode, "big was not saved, because it is larger than undo.max_copy" in result.stderr) == (
+        0,
+        True,
+    )
+    assert history(project)[0]["partial"]
+    assert "partial: big was not saved" in project.cli("history").stdout
+    assert "because it was not saved: big" in undo(project).stdout
+    assert [project.path(name).stat().st_size for name in ("big", "other", "README")] == [1, 20_000, 12]
+
+
+def test_the_oldest_steps_make_room(project):
+    project.policy("undo: {max_size: 3MiB}")
+    for number in range(5):
+        project.write(f"big{number}", bytes(MIB))
+        project.out(f"rm big{number}")
+    assert [step["text"] for step in history(project)] == ["rm big3", "rm big4"]
+    assert held(project) < 3 * MIB
+
+
+def test_a_flood_of_dependencies_pushes_out_no_source_file(project):
+    project.policy("undo: {max_size: 2MiB}")
+    before = tree(project)
+    project.out("rm -r notes")
+    project.write("target/CACHEDIR.TAG")
+    for number in range(40):
+        project.write(f"node_modules/{number}", bytes(100_000))
+        project.write(f"target/{number}", bytes(100_000))
+    assert "partial" in project.sh("rm -r node_modules target src").stderr
+    assert held(project) < 2 * MIB
+    undo(project, "--since", "1h")
+    assert {name: tree(project)[name] for name in before} == before
+
+
+def test_old_steps_expire(project):
+    project.policy("undo: {keep: 1s}")
+    project.write("big", bytes(MIB))
+    project.out("rm big")
+    time.sleep(1.1)
+    project.out("rm README")
+    wait_for(lambda: held(project) < MIB)
+    wait_for(lambda: not history(project))
+
+
+def test_a_delete_on_a_full_disk_frees_the_space(world):
+    mount_tmpfs(world, "~/disk", "20m")
+    world.env["XDG_STATE_HOME"] = str(world.path("~/disk/state"))
+    options = {"cwd": world.root, "check": True}
+    world.run("git", "init", "-q", world.path("~/disk/p"), **options)
+
+    def run(*argv):
+        return world.run("env", "-C", world.path("~/disk/p"), *argv, **options)
+
+    run("sh", "-c", "mkdir target; touch target/CACHEDIR.TAG; echo mine > source")
+    try:
+        run(world.shim, "-c", "true")
+        run("sh", "-c", "head -c 30M /dev/zero > target/big; truncate -s -200K target/big")
+        result = run(world.shim, "-c", "rm -r target source; head -c 10M /dev/zero > new; rm new")
+        assert "target/CACHEDIR.TAG" in result.stderr or "target/big" in result.stderr
+        assert "the disk is low on space" in result.stderr
+        run("shellguard", "undo", "--yes")
+        assert run("cat", "source").stdout == "mine\n"
+    finally:
+        run("shellguard", "stop", "--all")
+
+
+def test_a_store_on_another_file_system(project):
+    mount_tmpfs(project, "~/.local/state/shellguard/undo", "50m")
+    before = tree(project)
+    project.out("rm -r notes src; echo > README")
+    undo(project)
+    assert tree(project) == before
+
+
+def test_excluded_paths_are_not_recorded(project):
+    project.policy("undo: {exclude: ['*.log', src/deep]}")
+    project.write("notes/a.log")
+    project.out("rm -r debug.log notes/a.log src/deep")
+    assert history(project) == []
+
+
+def test_only_the_user_can_switch_it_off(project):
+    project.write(".shellguard.yaml", "undo: {enabled: false, keep: 1ms, max_size: 1KiB, max_copy: 1, exclude: ['*']}")
+    project.out("echo > README")
+    assert [step["partial"] for step in history(project)] == [False]
+    project.write(".shellguard.yaml", "undo: {enabled: false}")
+    project.cli("policy", "trust", check=True)
+    project.out("rm run.sh")
+    assert len(history(project)) == 1
+    assert json.loads(project.cli("status", "--json").stdout)["undo"]["enabled"] is False
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [lambda _: b"", lambda old: old[:-20], lambda old: b"\xff" + old, lambda old: old.replace(b'"version": 1', b'"version": 2')],
+)  # fmt: skip
+def test_a_damaged_step_is_named_and_stops_nothing(project, damage):
+    project.out("rm README")
+    (first,) = ids(project)
+    (path,) = store(project).glob(f"*/steps/{first}/step")
+    path.write_bytes(damage(path.read_bytes()))
+    assert f"the journal of step {first}" in undo(project, status=1).stderr
+    assert f"the journal of step {first}" in project.cli("diff", first).stderr
+    assert project.sh("sudo true").returncode == 126
+    project.out("rm run.sh")
+    undo(project)
+    assert project.path("run.sh").exists()
+
+
+def test_a_store_that_cannot_be_written_is_reported_and_stops_nothing(project):
+    project.write(store(project), "a file in the way")
+    result = project.sh("rm README")
+    assert (result.returncode, "undo" in result.stderr, "Traceback" in result.stderr) == (0, True, False)
+    assert project.sh("sudo true").returncode == 126
+    assert "Not a directory" in project.cli("history").stderr
