@@ -1,6 +1,6 @@
-"""Stresses a session: many clients, random kills, a full disk, and an upgrade under way.
+"""Stresses a session with many clients, random kills, a full disk and an upgrade under way, and then undo.
 
-    .venv/bin/python scripts/stress.py [COMMANDS]
+    .venv/bin/python scripts/stress.py [COMMANDS | undo]
 
 Everything runs in a scratch HOME, and what must not run would only make a canary file.
 """
@@ -17,6 +17,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
 
+import stress_undo
 from world import ORDINARY, Installation, World, processes_with, wait_for
 
 from shellguard.system import processes
@@ -112,10 +113,19 @@ def upgrade(world):
     print(f"upgrade: the running command finished guarded; sessions of {versions}")
 
 
-if __name__ == "__main__":
-    with Installation() as installation, World(installation, ORDINARY) as made:
-        made.policy("command: {deny: [touch canary]}")
-        made.write("forbidden", "touch canary")
-        many_clients(made, int(sys.argv[1]) if sys.argv[1:] else 10_000)
+def session(installation, count):
+    with World(installation, ORDINARY) as world:
+        world.policy("command: {deny: [touch canary]}")
+        world.write("forbidden", "touch canary")
+        many_clients(world, count)
         for stress in (random_kills, full_disk, upgrade):
-            stress(made)
+            stress(world)
+
+
+if __name__ == "__main__":
+    with Installation() as installed:
+        if sys.argv[1:] != ["undo"]:
+            session(installed, int(sys.argv[1]) if sys.argv[1:] else 10_000)
+        for each in stress_undo.STRESSES:
+            with World(installed, ORDINARY) as made:
+                each(made)
