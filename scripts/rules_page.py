@@ -10,6 +10,7 @@ HEAD = """\
 
 `scripts/rules_page.py` writes this page from `policies/`. Turn a rule off with `command.disable`, and a group of paths
 with `filesystem.disable`. A dry-run or help flag exempts a command from these rules, but not from your own.
+[`approvals.undoable`](undo.md#fewer-stops) lets the undoable ones pass.
 """
 
 
@@ -28,7 +29,8 @@ def page():
                 rule.when and f"when `{rule.when}`",
                 rule.contains and "holding such a statement",
             ]
-            lines.append(f"| `{rule.id}` | {rule.decision} | {' '.join(filter(None, matches))} | {rule.reason} |")
+            verdict = rule.decision + (", undoable" if rule.undoable else "")
+            lines.append(f"| `{rule.id}` | {verdict} | {' '.join(filter(None, matches))} | {rule.reason} |")
         lines.append("")
     for title, groups in (("Hidden paths", policy.builtin_hidden), ("Protected paths", policy.builtin_protected)):
         lines += [f"## {title}\n", "| Id | Paths | Except |", "|---|---|---|"]

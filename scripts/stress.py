@@ -85,8 +85,7 @@ def random_kills(world, rounds=60):
 
 def full_disk(world):
     world.cli("stop")
-    state = world.mkdir("~/small")
-    subprocess.run([*world.enter, "mount", "-t", "tmpfs", "-o", "size=2m,mode=777", "none", state], check=True)
+    state = world.mount_tmpfs("~/small", "2m")
     environment = {"XDG_STATE_HOME": str(state)}
     results = [world.cli("-c", "head -c 9M /dev/zero > /tmp/fill", env=environment)]
     results += [

@@ -10,7 +10,10 @@ from collections import Counter
 from steps import history, store, tree, undo
 from world import PYTHON, wait_for
 
-FILES = "import os\nfor n in range(1500):\n os.makedirs(d := f'd{n // 50}', exist_ok=True); open(f'{d}/f{n}', 'w').write(f'{n}\\n' * 300)"
+FILES = """import os
+for n in range(1500):
+    os.makedirs(d := f'd{n // 50}', exist_ok=True)
+    open(f'{d}/f{n}', 'w').write(f'{n}\\n' * 300)"""
 MISCHIEF = "rm -r d1*; for f in d2*/*; do echo x > $f; done; mv d3 d4/moved; cp -r d5 copy; chmod -R go-r d6; rm d7/*"
 
 
@@ -67,14 +70,9 @@ def kills_while_restoring(world, rounds=60):
     print(f"{rounds} kills while restoring, each all or nothing: {dict(outcomes)}")
 
 
-def mount(world, folder, size):
-    options = f"size={size},mode=700,uid={world.mkdir(folder).stat().st_uid if world.user else 0}"
-    subprocess.run([*world.enter, "mount", "-t", "tmpfs", "-o", options, "none", world.path(folder)], check=True)
-
-
 def store_on_another_file_system(world):
     before = fill(world)
-    mount(world, store(world), "100m")
+    world.mount_tmpfs(store(world), "100m")
     world.out(MISCHIEF)
     undo(world)
     assert tree(world) == before
@@ -83,7 +81,7 @@ def store_on_another_file_system(world):
 
 def full_store(world):
     before = fill(world)
-    mount(world, store(world), "1m")
+    world.mount_tmpfs(store(world), "1m")
     result = world.sh(MISCHIEF)
     assert (result.returncode, "shellguard: " in result.stderr, "Traceback" in result.stderr) == (0, True, False)
     after, refused = tree(world), world.cli("undo", "--yes")
@@ -93,9 +91,8 @@ def full_store(world):
     undo(world)
     now = tree(world)
     assert all(entry in (before.get(name), after.get(name)) for name, entry in now.items())
-    print(
-        f"a full disk: the step said that it was partial, and {len(now.items() & before.items() - after.items())} paths came back"
-    )
+    back = len(now.items() & before.items() - after.items())
+    print(f"a full disk: the step said that it was partial, and {back} paths came back")
 
 
 def commands_at_once(world, rounds=15):
@@ -145,9 +142,7 @@ def folder_swapped_for_a_link(world, rounds=40):
         assert tree(world, "~/outside") == outside
     swapping.kill()
     assert all(entry[1:] != (b"secret\n",) for top in (".", store(world)) for entry in tree(world, top).values())
-    print(
-        f"{rounds} undos while a folder is swapped for a link: nothing outside read or written; statuses {dict(statuses)}"
-    )
+    print(f"{rounds} undos while a folder is swapped for a link: nothing outside was touched; {dict(statuses)}")
 
 
 STRESSES = (

@@ -181,6 +181,13 @@ class World:
                 self.own(folder)
         return path
 
+    def mount_tmpfs(self, name, size):
+        """A small disk of the user's own. Only the world's processes see it."""
+        folder = self.mkdir(name)
+        options = f"size={size},mode=700,uid={self.user.pw_uid if self.user else 0}"
+        subprocess.run([*self.enter, "mount", "-t", "tmpfs", "-o", options, "none", folder], check=True)
+        return folder
+
     def write(self, name, content="", mode=0o644):
         path = self.path(name)
         self.mkdir(self.project)

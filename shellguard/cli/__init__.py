@@ -5,6 +5,10 @@ import os
 import sys
 from importlib import import_module
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from argparse import Namespace
+
 # For each subcommand: its module, and one line about it. The module has `<name>_parser()` and `<name>(options)`.
 SUBCOMMANDS = {
     "check": ("check", "Say what would happen to a command, a path or a host. Runs nothing."),
@@ -90,9 +94,16 @@ def _dispatch(name: str, arguments: list[str]) -> int:
     module = import_module(f"shellguard.cli.{SUBCOMMANDS[name][0]}")
     gc.freeze()
     gc.enable()
+    status: int = getattr(module, name)(options_of(arguments))
+    return status
+
+
+def options_of(arguments: list[str]) -> "Namespace":
+    """`arguments` begin with a subcommand."""
+    name = arguments[0]
+    parser = getattr(import_module(f"shellguard.cli.{SUBCOMMANDS[name][0]}"), f"{name}_parser")()
     end = arguments.index("--") if name in _TAKES_PATHS and "--" in arguments else len(arguments)
-    options = getattr(module, f"{name}_parser")().parse_args(arguments[1:end])
+    options: Namespace = parser.parse_args(arguments[1:end])
     if name in _TAKES_PATHS:
         options.paths = arguments[end + 1 :]
-    status: int = getattr(module, name)(options)
-    return status
+    return options

@@ -9,7 +9,7 @@ import yaml
 from manual import PAGES, blocks
 from world import REPOSITORY
 
-from shellguard.cli import SUBCOMMANDS
+from shellguard.cli import options_of
 from shellguard.policy.files.reader import keys
 from shellguard.policy.testing import run_tests
 
@@ -23,12 +23,9 @@ def test_a_policy_loads_and_passes_its_tests(tmp_path, text):
 
 @pytest.mark.parametrize("text", blocks("sh"))
 def test_command_lines_parse(text):
-    from importlib import import_module
-
     for words in (shlex.split(line, comments=True) for line in text.splitlines()):
         if words[0] == "shellguard":
-            parser = getattr(import_module(f"shellguard.cli.{SUBCOMMANDS[words[1]][0]}"), f"{words[1]}_parser")()
-            assert parser.parse_known_args(words[2:])[1] == []
+            assert options_of(words[1:])  # it exits on a word that it does not know
 
 
 def test_the_rules_page_is_current():

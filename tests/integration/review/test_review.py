@@ -175,9 +175,7 @@ def test_apply_is_all_or_nothing_and_calls_out_protected_files(world):
 @pytest.mark.parametrize("room", ["64k", "800k", "1300k"], ids=["copy", "baseline", "repository"])
 def test_a_full_disk_is_a_clear_error(world, room):
     world.write("big", "x" * 500_000)
-    subprocess.run(
-        [*world.enter, "mount", "-t", "tmpfs", "-o", f"size={room},mode=777", "none", world.mkdir("~/runs")], check=True
-    )
+    world.mount_tmpfs("~/runs", room)
     world.policy("review: {runs_dir: ~/runs}")
     result = world.cli("run", "--review", "--", "touch", "a")
     assert (

@@ -3,7 +3,6 @@
 import json
 import os
 import signal
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -53,11 +52,6 @@ def stopped_apply(world, at):
     process = world.start(PYTHON, "-I", "-c", STOPPING, world.installation.library, at, "runs", "apply")
     event = os.waitid(os.P_PID, process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
     return process if event.si_code == os.CLD_STOPPED else None
-
-
-def mount_tmpfs(world, name, size):
-    folder = world.mkdir(name)
-    subprocess.run([*world.enter, "mount", "-t", "tmpfs", "-o", f"size={size},mode=777", "none", folder], check=True)
 
 
 def fill_disk(world, name):
@@ -222,7 +216,7 @@ def test_two_applies_take_turns(world):
 
 
 def test_a_full_disk_changes_nothing_and_a_rollback_needs_no_room(world):
-    mount_tmpfs(world, ".", "2m")
+    world.mount_tmpfs(".", "2m")
     for number in range(8):
         world.write(f"~/files/f{number}", "x" * 100_000)
     world.run("sh", "-c", "cp ../files/* .", check=True)
@@ -244,7 +238,7 @@ def test_a_full_disk_changes_nothing_and_a_rollback_needs_no_room(world):
 
 
 def test_a_full_state_folder_neither_changes_the_project_nor_stops_a_rollback(world):
-    mount_tmpfs(world, "~/.local/state", "4m")
+    world.mount_tmpfs("~/.local/state", "4m")
     world.policy("review: {runs_dir: ~/runs}")
     world.write("a", "old\n")
     review(world, "echo run | tee a b")
@@ -267,7 +261,7 @@ def test_a_full_state_folder_neither_changes_the_project_nor_stops_a_rollback(wo
     ],
 )
 def test_settings_survive_a_full_disk_and_keep_their_mode(world, command, folder, name, content):
-    mount_tmpfs(world, folder, "1m")
+    world.mount_tmpfs(folder, "1m")
     world.write(".shellguard.yaml", "command: {deny: [date]}")
     path = world.path(f"{folder}/{name}")
     world.run("sh", "-c", 'printf %s "$1" > "$0"; chmod 664 "$0"', path, content, check=True)

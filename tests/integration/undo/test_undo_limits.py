@@ -1,7 +1,6 @@
 """What is not saved is said to be so, and the store keeps its bounds."""
 
 import json
-import subprocess
 import time
 
 import pytest
@@ -14,12 +13,6 @@ MIB = 1 << 20
 
 def held(world):
     return sum(path.stat().st_size for path in store(world).glob("**/*") if path.is_file())
-
-
-def mount_tmpfs(world, name, size):
-    folder = world.mkdir(name)
-    options = f"size={size},mode=700,uid={folder.stat().st_uid if world.user else 0}"
-    subprocess.run([*world.enter, "mount", "-t", "tmpfs", "-o", options, "none", folder], check=True)
 
 
 def test_a_file_too_large_to_copy_makes_the_step_partial_and_can_still_be_deleted(project):
@@ -71,7 +64,7 @@ def test_old_steps_expire(project):
 
 
 def test_a_delete_on_a_full_disk_frees_the_space(world):
-    mount_tmpfs(world, "~/disk", "20m")
+    world.mount_tmpfs("~/disk", "20m")
     world.env["XDG_STATE_HOME"] = str(world.path("~/disk/state"))
     options = {"cwd": world.root, "check": True}
     world.run("git", "init", "-q", world.path("~/disk/p"), **options)
@@ -93,7 +86,7 @@ def test_a_delete_on_a_full_disk_frees_the_space(world):
 
 
 def test_a_store_on_another_file_system(project):
-    mount_tmpfs(project, "~/.local/state/shellguard/undo", "50m")
+    project.mount_tmpfs("~/.local/state/shellguard/undo", "50m")
     before = tree(project)
     project.out("rm -r notes src; echo > README")
     undo(project)

@@ -3,6 +3,7 @@
 import pexpect
 import pytest
 from steps import history, ids
+from world import ORDINARY, Installation, World
 
 pytestmark = pytest.mark.linux
 
@@ -32,6 +33,17 @@ def test_long_output_is_paged(project):
     terminal.send("q")
     terminal.expect(pexpect.EOF)
     assert terminal.wait() == 0
+
+
+def test_a_long_restore_has_a_progress_bar_that_leaves_no_trace():
+    at_once = {"cli/paging.py": "_BAR_AFTER_SECONDS = _BAR_EVERY_SECONDS = 0"}
+    with Installation(at_once) as installation, World(installation, ORDINARY) as world:
+        for number in range(10):
+            world.write(f"many/{number}", "a")
+        world.out("rm -r many")
+        during, _, after = world.terminal("shellguard", "undo", "--yes").read().rpartition("\r\x1b[K")
+        assert f"restoring [{'#' * 15:<30}] 5/10" in during
+        assert after.startswith("Done")
 
 
 def test_the_console_shows_steps_and_undoes_the_chosen_one(project):
