@@ -60,6 +60,7 @@ def random_calls(random, entries):
             lambda: ["write", path("new"), text()],
             lambda: [random.choice(("write", "append", "map", "forge")), path("file"), text()],
             lambda: ["truncate", path("file")],
+            lambda: ["retime", used[-1] if used else path("file"), random.getrandbits(30)],
             lambda: ["mkdir", path("new")],
             lambda: ["mkdir", path("new")],
             lambda: ["unlink", path()],
@@ -98,6 +99,8 @@ def _perform(name, arguments, tell):
         descriptor = os.open(path, os.O_RDONLY)
         os.chmod(descriptor if name == "fchmod" else path, modes[arguments[1] % len(modes)])
         os.close(descriptor)
+    elif name == "retime":  # the gate does not hear of that
+        os.utime(path, (arguments[1], arguments[1]))
     elif name == "rmtree":
         for folder, folders, files in os.walk(path, topdown=False) if not os.path.islink(path) else ():
             for each in [*(os.path.join(folder, each) for each in folders + files), folder]:

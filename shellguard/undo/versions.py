@@ -54,6 +54,10 @@ def size_in(stamp: str) -> int:
     return int(stamp.split("_")[1])
 
 
+def time_in(stamp: str) -> int:
+    return int(stamp.split("_")[2])
+
+
 def is_intact(saved: os.stat_result, stamp: str) -> bool:
     """A saved file has the size and time in its stamp, unless it is a link that was written through another name."""
     return stat.S_ISREG(saved.st_mode) and stamp.split("_")[1:3] == [str(saved.st_size), str(saved.st_mtime_ns)]

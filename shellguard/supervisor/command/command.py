@@ -116,8 +116,8 @@ class Command:
                 approver=self.consent,
                 emulator=Emulator(session.unstaged, notes, self.consent),
                 observers=[
+                    HiddenFilesObserver(),  # it goes by a file's ctime, which saving by a link changes
                     self.steps,
-                    HiddenFilesObserver(),
                     AuditObserver(self.recorder),
                     notes,
                     self._sockets,

@@ -127,7 +127,7 @@ class Steps:
                     recording.renaming(change.source, change.path, swaps=change.swaps)
                 case "link":
                     recording.linking(change.source, change.path)
-                case _:
+                case "chmod" | "symlink":
                     recording.altering(change.path)
         except (CannotSaveError, OSError) as error:
             if not recording.is_strict:

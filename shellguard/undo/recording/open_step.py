@@ -22,7 +22,7 @@ from shellguard.undo.recording.saving import NotSavedError, Saver
 from shellguard.undo.recording.summaries import summarize
 from shellguard.undo.scope import Coverage, Scope
 from shellguard.undo.store import Gap, Step, Store
-from shellguard.undo.versions import ABSENT, Entry, Version, stamp_of
+from shellguard.undo.versions import ABSENT, Entry, Version, size_in, stamp_of
 
 _MAX_TEXT = 4096
 # Some new versions are kept, for `diff` and to tell a file that was only touched since from one that was edited.
@@ -55,6 +55,7 @@ class OpenStep:
         self._log: Log | None = None
         self._saver: Saver | None = None
         self._wanted: dict[str, bool] = {}  # the stamps of the old versions, and whether each was generated
+        self._unwritten: dict[int, str] = {}  # by inode: those that no call was to write, and that have no copy
         self._failures: dict[str, str] = {}  # why one of those is not saved
         self._superseded: set[str] = set()  # stamps that have come to stand for other content too
         self._has_new_notes = False
@@ -138,22 +139,38 @@ class OpenStep:
             self._give_up(note.path, note.before.stamp, f"the undo journal cannot be written: {describe(error)}")
         self._ledger.add(note)
         self._has_new_notes = True
-        if not note.source and (before := self._ledger.pending[note.path].before).is_file:
-            self._wanted.setdefault(before.stamp, self._coverage.is_generated(note.path.rpartition("/")[0]))
+        before = ABSENT if note.source else self._ledger.pending[note.path].before
+        if before.is_file and before.stamp not in self._wanted:
+            self._wanted[before.stamp] = self._coverage.is_generated(note.path.rpartition("/")[0])
+            self._unwritten[before.inode] = before.stamp
 
     def save(self, path: str, status: os.stat_result, stamp: str, *, stays: bool) -> None:
         """If this is an old version. `stays` is as for the saver."""
+        self._save_if_retimed(path, Version(status.st_mode, stamp))
+        self._save(path, status, stamp, stays=stays)
+
+    def _save(self, path: str, status: os.stat_result, stamp: str, *, stays: bool) -> None:
         if self._saver and stamp in self._wanted:
             self._saver.may_drop_generated = not self.is_strict
             try:
                 self._saver.save(path, status, stamp, is_generated=self._wanted[stamp], stays=stays)
             except (NotSavedError, OSError) as error:
                 self._give_up(path, stamp, describe(error))
+            finally:
+                if self._saver.is_copy(stamp) is not False:
+                    self._unwritten.pop(status.st_ino, None)
+
+    def _save_if_retimed(self, path: str, now: Version) -> None:
+        """A file with no copy is known by its stamp alone, and the gate does not hear of a new time."""
+        stamp = self._unwritten.get(now.inode, now.stamp) if now.is_file else now.stamp
+        if stamp != now.stamp and size_in(stamp) == now.size and (status := self.disk.status(path)):
+            self._save(path, status, stamp, stays=True)
 
     def adopt(self, path: str, before: Version, copy: str, otherwise: str) -> None:
         """Note a change afterwards. `copy` is ours of the old content, and `otherwise` says why it may be missing."""
         self.note(Note(path, before))
         if before.is_file and self._saver:
+            self._unwritten.pop(before.inode, None)
             try:
                 if not os.path.exists(copy):
                     raise NotSavedError(otherwise)
@@ -183,6 +200,8 @@ class OpenStep:
         new_folders, dropped, unfinished = ledger.new_folders, [], []
         for path, entry in ledger.take_pending().items():
             entry.after = self._distinguished(path, found.pop(path) if path in found else self.version(path))
+            with suppress(CannotSaveError, PermissionError):
+                self._save_if_retimed(path, entry.after)
             is_busy = in_flight is not None and (path in in_flight or self._has_writer(entry))
             if is_busy:
                 unfinished.append(entry)

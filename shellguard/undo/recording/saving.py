@@ -12,7 +12,7 @@ from shellguard.system.messages import byte_size
 from shellguard.undo.disk import CHUNK, Disk
 from shellguard.undo.space import Space, on_disk
 from shellguard.undo.store import FILES, GENERATED, names_in, private
-from shellguard.undo.versions import is_intact, size_in
+from shellguard.undo.versions import is_intact, size_in, time_in
 
 _CLONED_FROM = 64 * 1024  # bytes. Below that, a copy is as cheap
 _LOW_ON_SPACE = "the disk is low on space"
@@ -22,18 +22,19 @@ class NotSavedError(Exception):
     """Says why, in words that follow a file's name."""
 
 
-def copy_file(disk: Disk, path: str, status: os.stat_result, target: str, check: Callable[[int], None]) -> None:
+def copy_file(disk: Disk, path: str, stamp: str, target: str, check: Callable[[int], None]) -> None:
     """`check` gets the size and may raise, but only if the bytes have to be copied. The time is set last, as a seal."""
+    size, modified = size_in(stamp), time_in(stamp)
     try:
         with disk.open(path) as source, FileIO(target, "x", opener=private) as file:
-            if status.st_size < _CLONED_FROM or not clone(source.fileno(), file.fileno()):
-                check(status.st_size)
-                while chunk := source.read(min(status.st_size - file.tell(), CHUNK)):
+            if size < _CLONED_FROM or not clone(source.fileno(), file.fileno()):
+                check(size)
+                while chunk := source.read(min(size - file.tell(), CHUNK)):
                     if file.write(chunk) < len(chunk):
                         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-            if os.fstat(file.fileno()).st_size != status.st_size:
+            if os.fstat(file.fileno()).st_size != size:
                 raise NotSavedError("it changed while it was being copied")
-            os.utime(file.fileno(), ns=(status.st_mtime_ns, status.st_mtime_ns))
+            os.utime(file.fileno(), ns=(modified, modified))
     except BaseException:
         with suppress(OSError):
             os.unlink(target)
@@ -128,7 +129,7 @@ class Saver:
             target = shelf.new_path(stamp)
             is_copy = can_change or not self._link(path, target)
             if is_copy:
-                copy_file(self._disk, path, status, target, lambda size: self._admit_copy(size, is_generated))
+                copy_file(self._disk, path, stamp, target, lambda size: self._admit_copy(size, is_generated))
         except OSError as error:
             raise NotSavedError(f"it could not be saved: {error.strerror}") from None
         shelf.add(stamp, status.st_size, is_copy=is_copy)

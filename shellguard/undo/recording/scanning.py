@@ -22,7 +22,7 @@ from shellguard.undo.recording.open_step import OpenStep
 from shellguard.undo.recording.saving import NotSavedError, copy_file, too_large
 from shellguard.undo.space import Space, on_disk
 from shellguard.undo.store import json_line, names_in, private
-from shellguard.undo.versions import ABSENT, Version
+from shellguard.undo.versions import ABSENT, Version, stamp_of
 
 MAX_FILES = 100_000
 
@@ -115,7 +115,7 @@ def _renew_mirror(step: OpenStep, snapshot: Snapshot) -> None:
         for name in sorted(wanted.keys() - present, key=lambda name: snapshot.files[wanted[name]].version.size):
             with suppress(NotSavedError, OSError):
                 if (status := step.disk.status(wanted[name])) and (room := room - on_disk(status.st_size)) >= 0:
-                    copy_file(step.disk, wanted[name], status, mirror + "/draft", check)
+                    copy_file(step.disk, wanted[name], stamp_of(status), mirror + "/draft", check)
                     os.rename(mirror + "/draft", f"{mirror}/{name}")
 
 

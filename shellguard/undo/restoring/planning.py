@@ -114,7 +114,8 @@ class _Planner:
                 continue
             if not is_as_left and not self._is_harmless(file, step, entry):
                 self.plan.conflicts.add(entry.path)
-            is_same_file = entry.before.is_file and entry.after.is_file and entry.before.inode == entry.after.inode
+            versions = (entry.before, entry.after, self._live(entry.path))
+            is_same_file = all(each.is_file and each.inode == entry.before.inode for each in versions)
             self._wanted[entry.path] = replace(old, is_in_place=True) if is_same_file else old
 
     def _found_elsewhere(self, step: Step, version: Version, moved: Content | None) -> Content:

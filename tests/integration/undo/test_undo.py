@@ -25,6 +25,7 @@ CHANGES = [
     "ln README twin; echo both >> twin",
     "truncate -s 2 README; fallocate -l 100 debug.log",
     "echo through >> link",
+    "mv README moved; chmod 600 run.sh debug.log; touch -cd 2001-01-01 moved run.sh debug.log; rm debug.log",
 ]
 
 
@@ -40,6 +41,14 @@ def test_each_kind_of_change_goes_back_and_forth(project):
         assert tree(project) == after, text
         undo(project)
         assert tree(project) == before, text
+
+
+def test_a_range_does_not_write_into_a_hard_link_that_has_taken_a_files_place(project):
+    before = tree(project)
+    project.out("echo more >> README")
+    project.out("ln -f debug.log README")
+    undo(project, "--since", "1h")
+    assert tree(project) == before
 
 
 def test_history_has_what_changed_files_and_nothing_else(project):

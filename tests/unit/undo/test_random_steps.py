@@ -47,7 +47,7 @@ class Project:
                 perform([call], lambda action, *paths, told=told: told[action](*paths))
                 if self.random.random() < 0.1:  # as when a long command comes to rest
                     recording.settle(())
-            if self.random.random() < 0.15 and not any(call[0] == "forge" for call in calls):
+            if self.random.random() < 0.15 and not any(call[0] in ("forge", "retime") for call in calls):
                 recording.leave()  # as when it is killed
             else:
                 recording.settle()
