@@ -40,12 +40,14 @@ def restoring(world):
     delete = f"rm -rf ../copy; ! test -e tree || '{world.shim}' -c 'rm -r tree'; sync"
     ours, floor = ["shellguard", "undo", "--yes"], ["cp", "-a", "../files", "../copy"]
     compare(world, "undo the delete of 5,000 files / cp -a", ours, floor, 15, delete)
+    least = ["sh", "-c", "shellguard undo --help; cp -a ../files ../copy; sync -f ../copy"]
+    compare(world, "our start, cp -a and a sync / cp -a", least, floor, 15, delete)
 
 
 def scanning(world):
     """Without a gate."""
     make_files(world, 5000, "tree")
-    ours, floor = ([*shell(world, state)[:3], "shellguard", "--unsafe", "-c"] for state in ("on", "off"))
+    ours, floor = ([*shell(world, state)[:3], "shellguard", "run", "--unsafe", "-c"] for state in ("on", "off"))
     for name, text in (("a line that only reads", "ls"), ("edit one file", "echo >> tree/d0/f0")):
         compare(world, f"scan 5,000: {name} / off", [*ours, text], [*floor, text], 15)
 

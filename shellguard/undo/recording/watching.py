@@ -37,7 +37,7 @@ class Recording(OpenStep):
 
     def writing(self, path: str) -> None:
         """In place, or as a new file."""
-        self._touch_other_names(self._touch(path, saves=True, stays=True), path)
+        self._touch_other_names(self._touch(path, saves=True, stays=True), path, saves=True)
 
     def removing(self, path: str) -> None:
         """Or replacing, by a rename."""
@@ -45,7 +45,7 @@ class Recording(OpenStep):
 
     def altering(self, path: str) -> None:
         """Its mode, or making it where there is nothing."""
-        self._touch_other_names(self._touch(path, saves=False, stays=True), path)
+        self._touch_other_names(self._touch(path, saves=False, stays=True), path, saves=False)
 
     def making_folder(self, path: str) -> None:
         if not self._ledger.is_new(path) and not self.disk.version(path).is_folder:
@@ -111,7 +111,7 @@ class Recording(OpenStep):
             self.save(path, status, version.stamp, stays=stays)
         return status
 
-    def _touch_other_names(self, status: os.stat_result | None, path: str) -> None:
+    def _touch_other_names(self, status: os.stat_result | None, path: str, *, saves: bool) -> None:
         """A file with hard links changes under all of them. Finding those takes a search, which is rarely needed."""
         if not (status and status.st_nlink > 1 and stat.S_ISREG(status.st_mode) and self._is_searched(path)):
             return
@@ -121,7 +121,7 @@ class Recording(OpenStep):
                 if found.st_nlink > 1 and stat.S_ISREG(found.st_mode):
                     self._hard_links.setdefault((found.st_dev, found.st_ino), []).append(each)
         for each in self._hard_links.pop((status.st_dev, status.st_ino), ()):
-            self._touch(each, saves=False, stays=True)
+            self._touch(each, saves=saves, stays=True)
 
     def _is_searched(self, path: str) -> bool:
         return "/.git/" not in path and not self._coverage.is_generated(path.rpartition("/")[0])
