@@ -55,8 +55,8 @@ def scanning(world):
 def large(world):
     for name, text in (
         ("delete", "rm -r tree"),
-        ("overwrite", "for f in tree/*/*; do : > $f; done"),
         ("copy", "cp -r tree copy"),
+        ("append to", "for f in tree/*/*; do echo >> $f; done"),
     ):
         if not world.path("tree").exists():
             make_files(world, 200_000, "tree")

@@ -18,6 +18,7 @@ _FOLDER = os.O_DIRECTORY | os.O_NOFOLLOW | (linux.O_PATH if sys.platform == "lin
 _FILE = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 _MISSING = (*NO_SUCH_PATH, errno.ENAMETOOLONG)
 CHUNK = 1 << 20
+_MODES: dict[int, int] = {}  # so that a large step holds one object for each mode, and not for each file
 
 
 class Disk:
@@ -72,7 +73,7 @@ class Disk:
         if status is None or stat.S_ISSOCK(status.st_mode):
             return ABSENT
         if stat.S_ISREG(status.st_mode):
-            return Version(status.st_mode, stamp_of(status))
+            return Version(_MODES.setdefault(status.st_mode, status.st_mode), stamp_of(status))
         if stat.S_ISLNK(status.st_mode):
             parent, _, name = path.rpartition("/")
             try:

@@ -25,7 +25,7 @@ class Version(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False
 
     @property
     def inode(self) -> int:
-        return int(self.stamp.partition("_")[0])
+        return inode_in(self.stamp)
 
     @property
     def size(self) -> int:
@@ -48,6 +48,10 @@ class Entry(Struct, array_like=True, omit_defaults=True, gc=False):
 def stamp_of(status: os.stat_result) -> str:
     """Names a file's content without reading it. A rename and a chmod keep it."""
     return f"{status.st_ino}_{status.st_size}_{status.st_mtime_ns}"
+
+
+def inode_in(stamp: str) -> int:
+    return int(stamp.partition("_")[0])
 
 
 def size_in(stamp: str) -> int:

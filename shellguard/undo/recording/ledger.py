@@ -71,7 +71,7 @@ class Ledger:
             self.earlier.append(self.settled.pop(path))
         self.earlier.append(entry)
 
-    def take_pending(self) -> dict[str, Entry]:
-        pending, self.pending = self.pending, {}
+    def take_pending(self) -> list[Entry]:
+        pending, self.pending = list(self.pending.values()), {}
         self.new_folders, self.renames, self._parents = set(), {}, set()
         return pending

@@ -19,10 +19,10 @@ from shellguard.undo.git import Kind, Refs, git_file, kind_of, stage_the_same
 from shellguard.undo.recording.ledger import Ledger
 from shellguard.undo.recording.logs import Log, Note
 from shellguard.undo.recording.saving import NotSavedError, Saver
-from shellguard.undo.recording.summaries import summarize
+from shellguard.undo.recording.summaries import net, summarize
 from shellguard.undo.scope import Coverage, Scope
-from shellguard.undo.store import Gap, Step, Store
-from shellguard.undo.versions import ABSENT, Entry, Version, size_in, stamp_of
+from shellguard.undo.store import Gap, Step, Store, Summary
+from shellguard.undo.versions import ABSENT, Entry, Version, inode_in, size_in, stamp_of
 
 _MAX_TEXT = 4096
 # Some new versions are kept, for `diff` and to tell a file that was only touched since from one that was edited.
@@ -54,8 +54,9 @@ class OpenStep:
         self._ledger = Ledger()
         self._log: Log | None = None
         self._saver: Saver | None = None
-        self._wanted: dict[str, bool] = {}  # the stamps of the old versions, and whether each was generated
-        self._unwritten: dict[int, str] = {}  # by inode: those that no call was to write, and that have no copy
+        self._wanted: dict[str, bool] = {}  # the stamps of old versions that may yet change, and if each is generated
+        self._unwritten: dict[int, str] = {}  # by inode: those of them that no call was to write
+        self._last_linked = ""
         self._failures: dict[str, str] = {}  # why one of those is not saved
         self._superseded: set[str] = set()  # stamps that have come to stand for other content too
         self._has_new_notes = False
@@ -150,15 +151,23 @@ class OpenStep:
         self._save(path, status, stamp, stays=stays)
 
     def _save(self, path: str, status: os.stat_result, stamp: str, *, stays: bool) -> None:
-        if self._saver and stamp in self._wanted:
-            self._saver.may_drop_generated = not self.is_strict
-            try:
-                self._saver.save(path, status, stamp, is_generated=self._wanted[stamp], stays=stays)
-            except (NotSavedError, OSError) as error:
-                self._give_up(path, stamp, describe(error))
-            finally:
-                if self._saver.is_copy(stamp) is not False:
-                    self._unwritten.pop(status.st_ino, None)
+        if not (self._saver and stamp in self._wanted):
+            return
+        self._saver.may_drop_generated = not self.is_strict
+        try:
+            self._saver.save(path, status, stamp, is_generated=self._wanted[stamp], stays=stays)
+        except (NotSavedError, OSError) as error:
+            self._unwritten.pop(status.st_ino, None)
+            self._give_up(path, stamp, describe(error))
+            return
+        if not self._saver.is_copy(stamp):  # the call may yet fail, so look at the one before
+            stamp, self._last_linked = self._last_linked, stamp
+        if self._saver.is_ours_alone(stamp):
+            self._forget(stamp)
+
+    def _forget(self, stamp: str) -> None:
+        self._wanted.pop(stamp, None)
+        self._unwritten.pop(inode_in(stamp), None)
 
     def _save_if_retimed(self, path: str, now: Version) -> None:
         """A file with no copy is known by its stamp alone, and the gate does not hear of a new time."""
@@ -198,7 +207,8 @@ class OpenStep:
         self._settle_renames(in_flight or ())
         found = self._find_new_files(in_flight or ())
         new_folders, dropped, unfinished = ledger.new_folders, [], []
-        for path, entry in ledger.take_pending().items():
+        for entry in ledger.take_pending():
+            path = entry.path
             entry.after = self._distinguished(path, found.pop(path) if path in found else self.version(path))
             with suppress(CannotSaveError, PermissionError):
                 self._save_if_retimed(path, entry.after)
@@ -311,15 +321,15 @@ class OpenStep:
                 stamps.difference_update((entry.before.stamp, entry.after.stamp))
             for stamp in stamps:
                 self._saver.release(stamp)
-                self._wanted.pop(stamp, None)
+                self._forget(stamp)
 
     def _write(self, is_listed_anyway: bool) -> None:
         assert self._saver
         entries = self._ledger.entries()
-        summary = summarize(entries, self._gaps(entries), self.step.project)
+        summary = self._summary(entries)
         if summary.git == ["index"] and summary.are_files_caches:
             entries = [entry for entry in entries if not self._only_refreshes(entry)]
-            summary = summarize(entries, self._gaps(entries), self.step.project)
+            summary = self._summary(entries)
         self.is_listed = is_listed_anyway or summary.created + summary.changed + summary.deleted > 0
         files, generated = self._saver.files, self._saver.generated
         self.step = replace(
@@ -329,6 +339,9 @@ class OpenStep:
             self.store.write(self.step, entries)
         else:
             self.store.withdraw(self.step.id)
+
+    def _summary(self, entries: list[Entry]) -> Summary:
+        return summarize(net(entries) if self._ledger.earlier else entries, self._gaps(entries), self.step.project)
 
     def _only_refreshes(self, entry: Entry) -> bool:
         """As `git status` does to the index."""

@@ -105,6 +105,12 @@ class Saver:
         """None if it is not saved."""
         return self.files.is_copy.get(stamp, self.generated.is_copy.get(stamp))
 
+    def is_ours_alone(self, stamp: str) -> bool:
+        """Whether it is saved, and under no name that a command could change it by."""
+        with suppress(OSError):
+            return (path := self.path_of(stamp)) is not None and (self.is_copy(stamp) or os.lstat(path).st_nlink == 1)
+        return False
+
     def has_spare_room(self, size: int) -> bool:
         """For a file that undo can do without."""
         is_within_limit = not self._settings or 4 * (self.files.size + size) <= self._settings.max_size

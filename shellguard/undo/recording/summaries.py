@@ -35,8 +35,7 @@ def _status(entry: Entry) -> Literal["A", "M", "D", "R"]:
 
 
 def summarize(entries: Sequence[Entry], gaps: list[Gap], project: str) -> Summary:
-    """A folder that comes or goes counts only if it is empty. Git's new objects do not count."""
-    entries = net(entries)
+    """Of `net` entries. A folder that comes or goes counts only if it is empty. Git's new objects do not count."""
     parents = {entry.path.rpartition("/")[0] for entry in entries}
     counts: Counter[str] = Counter()
     files, git = [], set()

@@ -53,6 +53,8 @@ def restore(
             with signals.held():
                 transaction.commit(operations, progress=progress)
                 signals.ignore()
+                del operations
+                plan.release()
                 try:
                     recording.settle(is_listed_anyway=True)
                 except OSError as error:

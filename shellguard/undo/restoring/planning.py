@@ -49,6 +49,11 @@ class Plan(Struct, kw_only=True):
     def is_empty(self) -> bool:
         return not (self.wanted or self.renames)
 
+    def release(self) -> None:
+        """It has been carried out. Recording that takes as much memory again."""
+        self.wanted.clear()
+        self.now.clear()
+
 
 def plan_undo(history: History, steps: list[Step], paths: Sequence[str] = ()) -> Plan:
     """`steps` are oldest first. With `paths`, only what lies at or beneath them. Raises JournalError and OSError."""
