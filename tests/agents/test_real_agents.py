@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from steps import history, undo
 from world import PYTHON, wait_for
 
 from shellguard.agents.codex import listed_hooks
@@ -190,6 +191,17 @@ def test_a_launched_review_keeps_file_tools_off_the_original(lab, agent, tool):
     assert "shell-startup" in results[2]
     assert [line for line in lab.cli("runs", "diff").stdout.splitlines() if line.startswith("+++")] == ["+++ b/new"]
     assert not lab.path("new").exists()
+
+
+@pytest.mark.parametrize(("agent", "tool"), [("claude", "Write"), ("gemini", "write_file")])
+def test_a_file_tool_is_a_step_that_ends_with_the_tool(lab, agent, tool):
+    steps = ["echo a > by-shell", [tool, {"file_path": f"{lab.project}/by-tool", "content": "agent"}]]
+    drive(lab, steps, "shellguard", "launch", agent, *ARGUMENTS[agent])
+    lab.write("by-tool", "the user's edit")
+    assert [(step["kind"], step["created"]) for step in history(lab)] == [("command", 1), ("tool", 1)]
+    assert "by-tool" in undo(lab, status=1).stderr
+    undo(lab, "--force", "--since", "1h")
+    assert os.listdir(lab.project) == [".git"]
 
 
 def test_mini_swe_agent(lab):

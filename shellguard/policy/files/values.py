@@ -15,7 +15,7 @@ def duration(text: str) -> float:
     pieces = re.findall(r"(\d{1,9}(?:\.\d+)?) ?([a-z]*)", text.lower(), re.ASCII)
     joined = "".join(number + unit for number, unit in pieces)
     if not pieces or joined != text.lower().replace(" ", "") or any(unit not in _SECONDS for _, unit in pieces):
-        raise ValueError("write a time such as 90s, 10m or 1h")
+        raise ValueError("write a time such as 90s, 10m, 1h or 14d")
     return sum(float(number) * _SECONDS[unit] for number, unit in pieces)
 
 
@@ -25,6 +25,17 @@ def size(text: str) -> int:
         raise ValueError("write a size such as 512MiB or 2GiB")
     base = 1000 if match[4] and not match[3] else 1024
     return min(int(float(match[1]) * base ** (" kmgt".index(match[2] or " "))), 2**62)
+
+
+def _with_unit(read: Callable[[str], float], example: str) -> Callable[[str], float]:
+    """For a limit past which data is given up. Whoever writes a bare 14 there means neither seconds nor bytes."""
+
+    def checked(text: str) -> float:
+        if re.fullmatch(r"[1-9][0-9]{0,3}(?:\.[0-9]+)?", text):
+            raise ValueError(f"give it a unit, as in {text}{example}")
+        return read(text)
+
+    return checked
 
 
 def count(text: str) -> int:
@@ -80,9 +91,9 @@ _GLOB_LISTS = (
 READERS: dict[str, Callable[[str], object]] = {
     "limits.timeout": duration,
     "approvals.wait": duration,
-    "undo.keep": duration,
-    "undo.max_size": size,
-    "undo.max_copy": size,
+    "undo.keep": _with_unit(duration, "d"),
+    "undo.max_size": _with_unit(size, "GiB"),
+    "undo.max_copy": _with_unit(size, "MiB"),
     "limits.memory": size,
     "limits.file_size": size,
     "limits.processes": count,

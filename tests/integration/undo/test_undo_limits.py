@@ -134,3 +134,10 @@ def test_a_store_that_cannot_be_written_is_reported_and_stops_nothing(project):
     assert (result.returncode, "undo" in result.stderr, "Traceback" in result.stderr) == (0, True, False)
     assert project.sh("sudo true").returncode == 126
     assert "Not a directory" in project.cli("history").stderr
+
+
+@pytest.mark.parametrize(("key", "meant"), [("keep", "14d"), ("max_size", "14GiB"), ("max_copy", "14MiB")])
+def test_a_limit_with_no_unit_is_an_error(world, key, meant):
+    world.policy(f"undo: {{{key}: 14}}")
+    result = world.cli("check", "ls")
+    assert (result.returncode, f"give it a unit, as in {meant}" in result.stderr) == (2, True)
