@@ -54,6 +54,7 @@ def start_up_options(arguments: Sequence[str], environ: Mapping[str, str]) -> di
     origin = "Claude Code's start-up script"
     return {
         "filesystem.allow_write": ([path], origin),
+        "undo.exclude": ([path], origin),
         "command.default": ("allow", origin),
         "command.unknown": ("defer", origin),
     }

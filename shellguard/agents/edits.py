@@ -28,10 +28,10 @@ def save_before_edit(
                     recording.altering(folder)
             recording.writing(path)
     finally:
-        recording.leave()
+        recording.leave_to_tool()
     return [f"this edit cannot be undone, because {reason}" for reason in recording.failures()]
 
 
-def end_edits(request: Request) -> None:
+def end_edits(paths: Sequence[str], request: Request) -> None:
     """A tool has written, so whatever changes its files from now on is somebody else's doing."""
-    Leftovers(Store.of(request.state_dir, request.project), has_tool_ended=True)
+    Leftovers(Store.of(request.state_dir, request.project), written=paths)

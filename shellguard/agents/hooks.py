@@ -94,7 +94,7 @@ def answer(agent: str, payload: Any, environ: Mapping[str, str], *, rewrites: bo
     if payload.get("hook_event_name") in _AFTER_TOOL:
         from shellguard.agents.edits import end_edits
 
-        end_edits(request)
+        end_edits([_located(name, cwd, environ) for name in _written(tool, given)], request)
         return Answer("allow")
     has_shim = _has_shim_behind(agent, environ)
     checker = Checker(request, environ, Backstop.GATE if has_shim or rewrites else Backstop.NOTHING)
@@ -120,7 +120,7 @@ def answer(agent: str, payload: Any, environ: Mapping[str, str], *, rewrites: bo
     if can_run and (written := _written(tool, given)) and checker.policy.undo.enabled and not request.original:
         from shellguard.agents.edits import save_before_edit
 
-        paths = [_located(name, cwd, checker) for name in written]
+        paths = [_located(name, cwd, environ) for name in written]
         warnings = save_before_edit(paths, tool, session, checker.path_policy, request.state_dir)
     if ruling.verdict == "allow":  # a command is recorded by the shim, as it runs
         return Answer("allow", rewritten=rewritten, warnings=warnings)
@@ -144,8 +144,8 @@ def _written(tool: str, given: dict[str, Any]) -> list[str]:
     return names
 
 
-def _located(name: str, cwd: str, checker: Checker) -> str:
-    return os.path.realpath(os.path.join(cwd, locations.at_home(name, checker.path_policy.home)))
+def _located(name: str, cwd: str, environ: Mapping[str, str]) -> str:
+    return os.path.realpath(os.path.join(cwd, locations.at_home(name, locations.home(environ))))
 
 
 def _other_rulings(
@@ -154,7 +154,7 @@ def _other_rulings(
     home = checker.path_policy.home
     writes = bool(written := _written(tool, given))
     for name in written or (_paths(given) if tool in _READING_TOOLS else ()):
-        path = _located(name, cwd, checker)
+        path = _located(name, cwd, environ)
         if writes and re.match(re.escape(home) + f"(?:{_AGENTS_NOTES})", path):
             continue
         if writes:

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shlex
 import shutil
 import sys
 from argparse import ArgumentParser, Namespace
@@ -10,14 +11,17 @@ from collections.abc import Iterator
 from contextlib import closing
 from datetime import datetime
 
+from shellguard.api import Checker
 from shellguard.audit.sinks import timestamp
 from shellguard.cli import common, paging
 from shellguard.cli.common import paint
 from shellguard.policy.loading import request_for
+from shellguard.policy.rules.paths import PathPolicy
 from shellguard.policy.sources import Request
 from shellguard.protocol.inside import is_inside
 from shellguard.system.errors import ShellguardError
 from shellguard.system.messages import plain
+from shellguard.system.paths import ancestors
 from shellguard.system.transactions.recovery import recover
 from shellguard.undo import pruning
 from shellguard.undo.history import History
@@ -41,19 +45,43 @@ def add_step_options(parser: ArgumentParser, default: str) -> None:
 
 def request_of(options: Namespace) -> Request:
     if is_inside():
-        raise ShellguardError("the history of steps is out of reach inside the sandbox. Ask the user to run this.")
+        raise ShellguardError("steps are out of reach inside the sandbox. The user can run this in another terminal.")
     return request_for(os.environ, os.getcwd(), project=options.project)
+
+
+def project_in_words(request: Request) -> str:
+    """The project, for a message that it has no steps. In a submodule they may be those of a folder above."""
+    folders = (each for each in ancestors(request.project) if os.path.isdir(Store.of(request.state_dir, each).folder))
+    if (nearest := next(folders, request.project)) == request.project:
+        return request.project
+    return f"{request.project}. For those of the project around it, add --project {shlex.quote(nearest)}"
 
 
 def history_of(request: Request) -> History:
     """An interrupted undo is ended first, since only that settles what it has changed."""
     common.warn_of(recover(request.state_dir, request.project))
-    return History(Store.of(request.state_dir, request.project))
+    store = Store.of(request.state_dir, request.project)
+    if store.has_open_steps():
+        from shellguard.client.sessions import write_steps
+
+        write_steps(os.environ, request.project)
+    return History(store)
 
 
-def steps_since(history: History, text: str) -> list[Step]:
-    is_time = not text[:1].isalpha()
-    return history.since(int(common.moment(text).timestamp() * 1e9) if is_time else history.named(text).time)
+def path_policy_for(request: Request) -> PathPolicy | None:
+    """None if the policy is broken, which must not keep anybody from an undo. Warns if it has undo off."""
+    try:
+        path_policy = Checker(request, os.environ).path_policy
+    except ShellguardError:
+        return None
+    if not path_policy.policy.undo.enabled:
+        common.warn("warning: undo.enabled is false, so nothing that is changed now becomes a step")
+    return path_policy
+
+
+def start_of(history: History, text: str) -> int:
+    """Of `--since`, in nanoseconds."""
+    return history.named(text).time if text[:1].isalpha() else int(common.moment(text).timestamp() * 1e9)
 
 
 def paths_of(options: Namespace) -> list[str]:
@@ -80,8 +108,9 @@ def history(options: Namespace) -> int:
     request = request_of(options)
     pruning.expire(Store.of(request.state_dir, request.project))
     known = history_of(request)
+    path_policy_for(request)
     problems, known.problems = list(known.problems.values()), {}
-    steps = steps_since(known, options.since) if options.since else known.steps
+    steps = known.steps if options.since is None else known.since(start_of(known, options.since))
     steps = [step for step in steps if common.is_session(step.session, options.session)]
     if options.json:
         for step in steps:
@@ -90,7 +119,7 @@ def history(options: Namespace) -> int:
         with paging.pager(request.project) as output:
             print("\n\n".join("\n".join(_lines(known, step)) for step in steps), file=output)
     elif not problems:
-        print(plain(f"No steps in {request.project}{' match' if known.steps else ''}."))
+        print(plain(f"No steps{' match' if known.steps else ''} in {project_in_words(request)}"))
     for problem in problems:
         common.warn(str(problem))
     return 2 if problems else 0
@@ -115,16 +144,21 @@ def _fields(history: History, step: Step) -> dict[str, object]:
 
 def _lines(history: History, step: Step) -> Iterator[str]:
     summary = step.summary
-    yield headline(step) + (paint("  (undone)", "bold") if step.id in history.undone else "")
+    state = "  (undone)" if step.id in history.undone else "  (still running)" if step.id in history.running else ""
+    yield headline(step) + (state and paint(state, "bold"))
     for each in summary.listed:
         names = [short_path(path, step.project) for path in (each.source, each.path) if path]
-        yield f"  {paint(each.status, _COLOURS[each.status])}  {plain(' -> '.join(names))}"
+        count = f" ({each.count:,} files)" if each.count else ""
+        yield f"  {paint(each.status, _COLOURS[each.status])}  {plain(' -> '.join(names))}{count}"
     if summary.unlisted:
         yield f"     and {summary.unlisted:,} more"
     if summary.git:
         yield f"  git: {plain(', '.join(summary.git))}"
     counts = {"created": summary.created, "changed": summary.changed, "deleted": summary.deleted}
-    yield paint("  " + (", ".join(f"{n:,} {what}" for what, n in counts.items() if n) or "no change"), "dim")
+    total = ", ".join(f"{n:,} {what}" for what, n in counts.items() if n) or "no change"
+    yield paint(f"  {total}" + (", counting git's own files" if summary.git else ""), "dim")
+    if step.is_end_unseen:
+        yield "  its end was not seen, so later edits to these files may count as its own"
     if summary.unsaved:
         yield f"  {paint('partial', 'deny')}: {plain(gaps_of(step))}"
     elif history.is_partial(step):
@@ -136,7 +170,7 @@ def _lines(history: History, step: Step) -> Iterator[str]:
 def diff_parser() -> ArgumentParser:
     usage = "shellguard diff [STEP | --since STEP|TIME] [--stat] [-- PATH...]"
     parser = common.new_parser("diff", "shellguard diff k3f9", "shellguard diff --since 1h --stat", usage=usage)
-    add_step_options(parser, "the latest")
+    add_step_options(parser, "the one that `undo` would take back")
     parser.add_argument("--stat", action="store_true", help="only how much each file has changed")
     return parser
 
@@ -147,12 +181,14 @@ def diff(options: Namespace) -> int:
 
     request = request_of(options)
     known = history_of(request)
-    if options.since:
-        steps = steps_since(known, options.since)
+    if options.since is not None:
+        steps = known.since(start_of(known, options.since))
+    elif options.step is not None:
+        steps = [known.named(options.step)]
     else:
-        steps = list(filter(None, [known.named(options.step) if options.step else known.latest()]))
+        steps = list(filter(None, [known.to_undo() or known.latest()]))
     if not steps:
-        common.warn(f"there is no step {'since then' if options.since else 'yet'} in {request.project}")
+        common.warn(f"there is no step {'since then' if options.since else 'yet'} in {project_in_words(request)}")
         return 0
     form = [f"--stat={shutil.get_terminal_size().columns}"] if options.stat else ["--patch"]
     with closing(Disk()) as disk:

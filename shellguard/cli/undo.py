@@ -1,30 +1,29 @@
 """`shellguard undo` and `redo`."""
 
 import itertools
+import os
 import sys
 from argparse import ArgumentParser, Namespace
-from collections import Counter
-from collections.abc import Iterator
 
 from shellguard.cli import common, paging
-from shellguard.cli.common import paint
 from shellguard.cli.history import (
     add_project_option,
     add_step_options,
-    headline,
     history_of,
+    path_policy_for,
     paths_of,
+    project_in_words,
     request_of,
-    steps_since,
+    start_of,
 )
+from shellguard.cli.undo_listing import conflicts, listing
 from shellguard.policy.model import Undo
 from shellguard.policy.sources import Request
 from shellguard.system import signals
-from shellguard.system.messages import describe, first_few, plain
+from shellguard.system.messages import describe, first_few
 from shellguard.system.paths import is_within
 from shellguard.system.transactions.operations import ConflictError, TransactionError
 from shellguard.system.transactions.transaction import UnsettledError
-from shellguard.undo.git import Kind, git_file
 from shellguard.undo.history import History
 from shellguard.undo.recording.open_step import CannotSaveError
 from shellguard.undo.restoring.committing import restore
@@ -34,15 +33,13 @@ from shellguard.undo.store import JournalError, Step
 from shellguard.undo.wording import short_path
 
 _STATUSES = "exit status: 0 done, 1 nothing was changed, 2 usage\n\n"
-_LISTED, _STEPS_LISTED = 30, 10
-_COLOURS = {"restore": "allow", "revert": "ask", "chmod": "ask", "remove": "deny", "rename": "hunk"}
 
 
 def _add_common_options(parser: ArgumentParser) -> None:
     parser.epilog = f"{_STATUSES}{parser.epilog}"
     parser.add_argument("-n", "--dry-run", action="store_true", help="only list all that it would do")
     parser.add_argument("-y", "--yes", action="store_true", help="do not ask")
-    parser.add_argument("--force", action="store_true", help="also replace what has changed since. That is saved")
+    parser.add_argument("--force", action="store_true", help="also overwrite what has changed since. That is saved")
 
 
 def undo_parser() -> ArgumentParser:
@@ -73,21 +70,18 @@ def redo(options: Namespace) -> int:
 def _take_back(options: Namespace, verb: str) -> int:
     request = request_of(options)
     try:
-        history = history_of(request)
-        if options.since:
-            steps = steps_since(history, options.since)
-        elif options.step:
-            steps = [history.named(options.step)]
-        else:
-            steps = list(filter(None, [history.to_undo() if verb == "undo" else history.to_redo()]))
+        history, path_policy = history_of(request), path_policy_for(request)
+        steps = _chosen_steps(history, options, verb)
         if not steps:
-            common.warn(f"there is nothing to {verb} in {request.project}")
+            common.warn(f"there is nothing to {verb} in {project_in_words(request)}")
             return 1
-        status, plan = _attempt(history, steps, request, options, verb)
-        # What lies in a folder that nobody could enter comes within reach once that has its mode back.
-        while status == 0 and plan.locked and not options.dry_run:
-            status, plan = _attempt(history_of(request), steps, request, options, verb)
-        return status
+        while True:
+            plan = plan_undo(history, steps, paths_of(options), lambda p: bool(path_policy and path_policy.hiding(p)))
+            status = _attempt(history, plan, request, options, verb)
+            # What lies in a folder that nobody could enter comes within reach once that has its mode back.
+            if status or not plan.locked or options.dry_run:
+                return status
+            history = history_of(request)
     except UnsettledError:
         raise
     except ConflictError as error:
@@ -99,29 +93,35 @@ def _take_back(options: Namespace, verb: str) -> int:
     return 1
 
 
-def _attempt(history: History, steps: list[Step], request: Request, options: Namespace, verb: str) -> tuple[int, Plan]:
-    plan = plan_undo(history, steps, paths_of(options))
-    print(*_listing(plan, verb, is_full=options.dry_run), sep="\n", flush=True)
+def _chosen_steps(history: History, options: Namespace, verb: str) -> list[Step]:
+    if options.step is not None:
+        return [history.named(options.step)]
+    if options.since is None:
+        return list(filter(None, [history.to_undo() if verb == "undo" else history.to_redo()]))
+    start = start_of(history, options.since)
+    if history.store.given_up_at() >= start:
+        common.warn("warning: some steps since then have been given up, for their age or to make room")
+    if earlier := [step.id for step in history.steps if step.time < start <= step.last_time]:
+        common.warn(f"warning: {first_few(earlier)} began earlier and is left out, but has changed files since")
+    return history.since(start)
+
+
+def _attempt(history: History, plan: Plan, request: Request, options: Namespace, verb: str) -> int:
+    print(*listing(plan, history, verb, is_full=options.dry_run, is_forced=options.force), sep="\n", flush=True)
     if plan.conflicts and not options.force:
-        names = "".join(f"\n  {plain(short_path(path, request.project))}" for path in sorted(plan.conflicts)[:200])
-        print(
-            f"shellguard: nothing was changed, because these have changed since:{names}\n"
-            "Take back the later steps too with --since, or name other paths after --. "
-            "--force replaces them, and saves them as a step.",
-            file=sys.stderr,
-        )
-        return 1, plan
+        print(*conflicts(plan, history), sep="\n", file=sys.stderr)
+        return 1
     if plan.is_empty:
         _explain_empty(history, plan, request, options, verb)
-        return 1, plan
+        return 1
     if options.dry_run:
-        return 0, plan
+        return 0
     if not (options.yes or _confirm()):
-        return 1, plan
+        return 1
     done = _restore(history, plan, request, verb)
     way_back = "" if done is None else f", as step {done.id}. `shellguard undo {done.id}` takes that back"
     print(f"Done{way_back}.")
-    return 0, plan
+    return 0
 
 
 def _confirm() -> bool:
@@ -139,7 +139,9 @@ def _confirm() -> bool:
 
 def _explain_empty(history: History, plan: Plan, request: Request, options: Namespace, verb: str) -> None:
     if plan.lost or plan.pruned or plan.locked:
-        common.warn("nothing was changed: none of it can be brought back")
+        earlier = history.to_undo(before=plan.steps[0])
+        hint = f". The step before it is {earlier.id}" if earlier else ""
+        common.warn(f"nothing was changed: none of it can be brought back{hint}")
     elif options.paths:
         paths = paths_of(options)
         changing = (
@@ -149,7 +151,9 @@ def _explain_empty(history: History, plan: Plan, request: Request, options: Name
             if any(is_within(entry.path, path) for entry in history.store.entries(step.id) for path in paths)
         )
         hint = f". The latest other step to change them is {other.id}" if (other := next(changing, None)) else ""
-        common.warn(f"nothing was changed: those paths are as they were before{hint}")
+        names = first_few([short_path(os.path.abspath(path), request.project) for path in options.paths])
+        cause = "is as it was before" if plan.is_any_chosen else "is not among what was changed there"
+        common.warn(f"nothing was changed: {names} {cause}{hint}")
     else:
         common.warn("nothing was changed: everything is as it was before")
         if not (options.dry_run or options.since or plan.steps[0].id in history.undone):
@@ -175,61 +179,3 @@ def _restore(history: History, plan: Plan, request: Request, verb: str) -> Step 
     finally:
         bar(total, total)
         common.warn_of(notices)
-
-
-def _action(plan: Plan, path: str) -> str:
-    content, now = plan.wanted[path], plan.now[path]
-    if not (content.version.mode and now.mode):
-        return "restore" if content.version.mode else "remove"
-    return "chmod" if content.live == path or (now.is_folder and content.version.is_folder) else "revert"
-
-
-def _listing(plan: Plan, verb: str, *, is_full: bool) -> Iterator[str]:
-    steps, project = plan.steps, plan.steps[0].project
-    yield paint(f"To {verb}:" if len(steps) == 1 else f"To {verb}, {len(steps)} steps:", "bold")
-    yield from map(headline, steps if is_full else steps[:_STEPS_LISTED])
-    if not is_full and len(steps) > _STEPS_LISTED:
-        yield f"and {len(steps) - _STEPS_LISTED:,} later ones"
-    for rename in plan.renames:
-        yield _row("rename", f"{short_path(rename.source, project)}/ -> {short_path(rename.path, project)}/")
-    parents = {path.rpartition("/")[0] for path in plan.wanted}
-    counts: Counter[str] = Counter()
-    git: dict[str, None] = {}
-    for path in sorted(plan.wanted):
-        action = _action(plan, path)
-        if file := git_file(path):
-            is_ref = file.kind is Kind.REF and not (plan.now[path].is_folder or plan.wanted[path].version.is_folder)
-            name = file.name if is_ref else file.name.partition("/")[0]
-            git[short_path(f"{file.git_dir}/{name}", project)] = None
-        elif action == "chmod" or path not in parents:
-            counts[action] += 1
-            if is_full or counts.total() <= _LISTED:
-                yield _row(action, short_path(path, project))
-    if not is_full and counts.total() > _LISTED:
-        in_all = ", ".join(f"{count:,} to {action}" for action, count in counts.items())
-        yield f"  and {counts.total() - _LISTED:,} more: in all {in_all}. --dry-run lists them"
-    if git:
-        yield _row("revert", f"git's state: {first_few(list(git))}")
-    yield from (paint(plain(line), "bold") for line in _cautions(plan, project))
-
-
-def _row(action: str, text: str) -> str:
-    return f"  {paint(f'{action:<8}', _COLOURS[action])}{plain(text)}"
-
-
-def _cautions(plan: Plan, project: str) -> Iterator[str]:
-    for label, paths in (
-        ("Changed since", plan.conflicts),
-        ("Cannot be brought back, because it was not saved", plan.lost),
-        ("Cannot be brought back, because git has pruned its objects since", plan.pruned),
-        ("Stays, because it holds other files by now", plan.kept),
-        ("Out of reach until the folder above has its mode back", plan.locked),
-    ):
-        if paths:
-            yield f"{label}: {first_few([short_path(path, project) for path in paths])}"
-    if outside := list(dict.fromkeys(each for step in plan.steps for each in step.outside)):
-        yield f"Cannot be taken back: {first_few(outside)}"
-    if any(step.is_scanned for step in plan.steps):
-        yield "Not covered, since there was no gate: ignored files, git's objects, and all outside the project"
-    if late := [step.id for step in plan.steps if step.is_end_unseen]:
-        yield f"The end of {first_few(late)} was not seen, so later edits to the same files may be taken back with it"

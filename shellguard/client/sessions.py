@@ -13,7 +13,17 @@ from msgspec import Struct
 
 from shellguard.client.locating import connect
 from shellguard.protocol import folders, wire
-from shellguard.protocol.control import SUPERVISOR, Approve, Approved, GetStatus, Status, Stop, Stopped
+from shellguard.protocol.control import (
+    SUPERVISOR,
+    Approve,
+    Approved,
+    GetStatus,
+    Status,
+    StepsWritten,
+    Stop,
+    Stopped,
+    WriteSteps,
+)
 from shellguard.protocol.folders import Identity
 from shellguard.system import locations, processes
 
@@ -48,6 +58,12 @@ def answer(folder: str, request: str, choice: str) -> str | None:
     """Returns what was asked, or None if this session has no such request."""
     approved = _ask(folder, Approve(request=request, choice=choice), Approved)
     return approved.subject if approved else None
+
+
+def write_steps(environ: Mapping[str, str], project: str) -> None:
+    for folder in folders.session_folders(environ):
+        if (identity := folders.read_identity(folder)) and identity.project == project:
+            _ask(folder, WriteSteps(), StepsWritten)
 
 
 def _listening_process(folder: str) -> int:

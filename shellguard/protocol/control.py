@@ -1,4 +1,4 @@
-"""The messages that start a supervisor, and those of `status`, `approve` and `stop`. Each gets one reply."""
+"""The messages that start a supervisor, and those of `status`, `approve`, `undo` and `stop`. Each gets one reply."""
 
 from shellguard.protocol.commands import Run, RunOptions
 from shellguard.protocol.wire import Message, Record
@@ -63,6 +63,14 @@ class Approve(Message, tag="approve"):
 
 class Approved(Message, tag="approved"):
     subject: str | None = None  # None if no such request waits, or if it lacks that choice
+
+
+class WriteSteps(Message, tag="write-steps"):
+    """Those that are still running, as far as they have come."""
+
+
+class StepsWritten(Message, tag="steps-written"):
+    pass
 
 
 class Stop(Message, tag="stop"):

@@ -167,7 +167,9 @@ class Supervisor:
                 return
             is_early = not wire.has_input(connection)  # the shim connects before it puts its request together
             checked = self._session.check_ahead() if is_early else None
-            request = wire.receive(connection, Run, control.GetStatus, control.Approve, control.Stop)
+            request = wire.receive(
+                connection, Run, control.GetStatus, control.Approve, control.WriteSteps, control.Stop
+            )
             if isinstance(request, Run):
                 _require_numbered(request)
         except Exception as error:
@@ -182,6 +184,9 @@ class Supervisor:
             case control.Approve():
                 subject = self._session.approvals.answer(request.request, request.choice)
                 _tell(connection, control.Approved(subject=subject))
+            case control.WriteSteps():
+                self._session.write_steps()
+                _tell(connection, control.StepsWritten())
             case control.Stop():
                 self._end()
                 _tell(connection, control.Stopped())

@@ -197,6 +197,10 @@ class Session:
             command.steps.close()
             command.steps.prune()
 
+    def write_steps(self) -> None:
+        for command in self._running():
+            command.steps.write()
+
     def status(self) -> Status:
         identity = self.identity
         with self._lock:

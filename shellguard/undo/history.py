@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from shellguard.system.errors import ShellguardError
 from shellguard.undo.recording.leftovers import Leftovers
-from shellguard.undo.store import JournalError, Step, Store
+from shellguard.undo.store import JournalError, Step, Store, names_in
 
 
 class NoSuchStepError(ShellguardError):
@@ -25,10 +25,12 @@ class History:
             except JournalError as error:
                 self.problems[identifier] = error
         self.steps = sorted(filter(None, steps), key=lambda step: step.time)  # oldest first
+        self.running = set(names_in(store.logs))
         self.undone: set[str] = set()
+        last_times = {step.id: step.last_time for step in self.steps}
         for step in reversed(self.steps):
-            if step.id not in self.undone:
-                self.undone.update(step.undoes)
+            if step.id not in self.undone:  # a background job may have gone on after its undo
+                self.undone.update(each for each in step.undoes if last_times.get(each, 0) < step.time)
 
     def is_partial(self, step: Step) -> bool:
         return step.summary.unsaved > 0 or self.store.has_lost_generated(step)
@@ -38,7 +40,10 @@ class History:
             raise self.problems[identifier]
         if step := next((each for each in self.steps if each.id == identifier), None):
             return step
-        raise NoSuchStepError(f"this project has no step {identifier}. `shellguard history` lists them.")
+        raise NoSuchStepError(
+            f'this project has no step "{identifier}". `shellguard history` lists them. '
+            "A path goes after --, and a time is such as 10m or 2d."
+        )
 
     def since(self, time: int) -> list[Step]:
         """Raises JournalError if a damaged step may be among them."""
@@ -52,9 +57,10 @@ class History:
         """Of any kind."""
         return self._last(self.steps)
 
-    def to_undo(self) -> Step | None:
+    def to_undo(self, before: Step | None = None) -> Step | None:
         """Undos are passed over, so that one undo after another goes further back."""
-        return self._last([step for step in self._standing() if step.kind != "undo" and not step.summary.is_minor])
+        steps = [step for step in self._standing() if before is None or step.time < before.time]
+        return self._last([step for step in steps if step.kind != "undo" and not step.summary.is_minor])
 
     def to_redo(self) -> Step | None:
         return self._last([step for step in self._standing() if step.kind == "undo" and not step.is_redo])

@@ -13,6 +13,7 @@ from shellguard.undo.store import GENERATED, JournalError, Step, Store, names_in
 
 _COUNT_SECONDS = 600  # between two counts of a store that is within its limits
 _ORPHAN_SECONDS = 3600  # for the folder of a step whose process was killed before it had a log
+_OVERSIZED_SECONDS = 24 * 3600
 _SLACK = 0.9  # of `max_size`, that a full store is cut down to
 
 
@@ -89,6 +90,7 @@ def prune(own: Store, settings: Undo, room: int = 0) -> None:
     held: list[_Held] = []
     for store in _stores(own.root):
         held += _expire(store, settings, is_own=store.folder == own.folder)
+    held = _without_oversized(held, settings, is_pressed=Space.at(own.root).headroom < room)
     held.sort(key=lambda each: each.step.time)
     total = sum(each.size for each in held) + sum(map(_mirror_size, _stores(own.root)))
     space = Space.at(own.root)
@@ -102,10 +104,21 @@ def prune(own: Store, settings: Undo, room: int = 0) -> None:
         allowed = total
     for each in held[:-1]:
         if total > min(allowed, max(allowed_by_disk, space.reserve)) and not each.is_open:
-            each.store.remove(each.step.id)
+            each.store.give_up(each.step)
             total -= each.size
     with suppress(OSError), open(own.root + "/usage", "w", opener=private) as file:
         file.write(f"{int(time.time())} {total}")
+
+
+def _without_oversized(held: list[_Held], settings: Undo, *, is_pressed: bool) -> list[_Held]:
+    """An undo saves past any limit. One that alone is too large pushes out no other step, and lasts for a day."""
+    rest = []
+    for each in held:
+        if each.step.kind != "undo" or each.size - each.generated_size <= settings.max_size:
+            rest.append(each)
+        elif not each.is_open and (is_pressed or time.time() - each.step.time / 1e9 > _OVERSIZED_SECONDS):
+            each.store.give_up(each.step)
+    return rest
 
 
 def expire(store: Store) -> None:
@@ -130,5 +143,5 @@ def _expire(store: Store, settings: Undo, *, is_own: bool) -> list[_Held]:
         if each.is_open or now - each.step.time / 1e9 <= (settings.keep if is_own else each.step.keep):
             kept.append(each)
         else:
-            store.remove(each.step.id)
+            store.give_up(each.step)
     return kept

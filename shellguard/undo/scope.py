@@ -44,6 +44,7 @@ class Coverage:
     def __init__(self, scope: Scope) -> None:
         self._places = set(scope.places)
         self._excluded = PathSet((glob, PathGroup()) for glob in scope.excluded) if scope.excluded else None
+        self.included: list[str] = []  # whatever `excluded` says
         self._is_inside: dict[str, bool] = {"": "/" in self._places}
         self._is_generated: dict[str, bool] = {"": False}
 
@@ -59,7 +60,8 @@ class Coverage:
         return known
 
     def is_excluded(self, path: str) -> bool:
-        return self._excluded is not None and bool(self._excluded.groups(path))
+        is_matched = self._excluded is not None and bool(self._excluded.groups(path))
+        return is_matched and not any(is_within(path, each) for each in self.included)
 
     def covers(self, path: str) -> bool:
         return self.is_in_places(path) and not self.is_excluded(path)

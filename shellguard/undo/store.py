@@ -5,6 +5,7 @@
     undo/PROJECT/steps/ID/files/STAMP    saved content
     undo/PROJECT/steps/ID/generated/...  likewise, of files that can be made again. It is given up first
     undo/PROJECT/open/ID                 the log of a step that has not ended. Its writer holds a lock on it
+    undo/PROJECT/given-up                empty. Its time is that of the latest step that was given up
     undo/PROJECT/mirror/                 without a gate: a copy of each file as it is now
 
 A step is a folder of its own, so damage stays within one, and giving one up needs no free space.
@@ -41,6 +42,7 @@ class Listed(Struct, frozen=True, array_like=True):
     status: Literal["A", "M", "D", "R"]  # as git has them
     path: str
     source: str = ""
+    count: int = 0  # of the files in a folder that stands for them
 
 
 class Gap(Struct, frozen=True, array_like=True):
@@ -70,6 +72,7 @@ class Step(Struct, frozen=True, kw_only=True):
     version: int = VERSION
     id: str = ""
     time: int = 0  # of its first change, in nanoseconds
+    last_time: int = 0  # of the latest path that it touched
     project: str
     session: str
     kind: StepKind
@@ -77,6 +80,7 @@ class Step(Struct, frozen=True, kw_only=True):
     undoes: list[str] = []  # the steps that it takes back whole
     is_redo: bool = False
     outside: list[str] = []  # what it did that no undo can take back
+    excluded: list[str] = []  # the first few files that it wrote or removed, and that `undo.exclude` leaves out
     is_scanned: bool = False
     is_end_unseen: bool = False  # so its new versions were noted some time afterwards
     keep: float = 0  # seconds
@@ -116,6 +120,7 @@ class Store:
         self.state_dir = os.path.dirname(self.root)
         self.logs = folder + "/open"
         self._steps = folder + "/steps"
+        self._given_up = folder + "/given-up"
         self.mirror = folder + "/mirror"
 
     @classmethod
@@ -169,6 +174,17 @@ class Store:
     def remove(self, identifier: str) -> None:
         self.withdraw(identifier)
         remove_tree(self.step_folder(identifier))
+
+    def give_up(self, step: Step) -> None:
+        self.remove(step.id)
+        latest = max(step.time, self.given_up_at())
+        with suppress(OSError), open(self._given_up, "ab", opener=private) as mark:
+            os.utime(mark.fileno(), ns=(latest, latest))
+
+    def given_up_at(self) -> int:
+        with suppress(FileNotFoundError):
+            return os.stat(self._given_up).st_mtime_ns
+        return 0
 
     @contextmanager
     def reading(self, identifier: str) -> Iterator[None]:

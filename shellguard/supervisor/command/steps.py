@@ -1,6 +1,7 @@
 """Makes an undo step of each line that a command runs."""
 
 import os
+import stat
 import threading
 import time
 from collections.abc import Iterator
@@ -10,7 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from shellguard.gate.context import GateContext
-from shellguard.gate.events import Change, ConnectInet, Event, Exec, Unjudged
+from shellguard.gate.events import Change, ConnectInet, Event, Exec, Unjudged, git_command
 from shellguard.gate.observers import ObjectionError
 from shellguard.policy.model import Policy
 from shellguard.policy.verdict import Ruling
@@ -27,6 +28,7 @@ from shellguard.undo.wording import partial_warning
 
 _QUIET_SECONDS = 1.0  # without a change, after which a step that goes on is written as far as it has come
 _BUSY_SECONDS = 10.0  # the same, for one that never rests
+_CLOCK_TICK = 10**7  # nanoseconds by which a file's time may lag
 
 
 class SessionUndo(Struct, kw_only=True):
@@ -49,6 +51,19 @@ class _Line:
         self.last_calls: dict[int, Change] = {}  # by thread, since the step was last written
         self.changed_at = self.written_at = time.monotonic()
         self.write_seconds = 0.0
+        self.began = time.time_ns()
+
+
+def _discards_elsewhere(change: Change, line: _Line, context: GateContext) -> bool:
+    """Whether git is about to destroy a file in /tmp or a cache, other than one that this line has made."""
+    if change.action not in ("delete", "write", "rename") or line.recording.is_in_places(change.path):
+        return False
+    try:
+        status = os.lstat(context.files.root + change.path)
+    except OSError:
+        return False
+    is_older = stat.S_ISREG(status.st_mode) and status.st_ctime_ns < line.began - _CLOCK_TICK
+    return is_older and git_command(change.process) is not None
 
 
 class Steps:
@@ -105,15 +120,17 @@ class Steps:
                 return
             if isinstance(event, Change):
                 line.last_calls[event.process.pid], line.changed_at = event, time.monotonic()
-                self._save_for(event, line)
+                self._save_for(event, line, context)
             elif isinstance(event, Exec):
                 line.reach.add_program(event.command)
             elif isinstance(event, ConnectInet) and line.policy.network.mode == "open":  # else the gateway knows more
                 line.reach.add_connection(str(event.host), event.port)
 
-    def _save_for(self, change: Change, line: _Line) -> None:
+    def _save_for(self, change: Change, line: _Line, context: GateContext) -> None:
         recording = line.recording
         try:
+            if recording.is_strict and _discards_elsewhere(change, line, context):
+                raise CannotSaveError(f"{change.path} is outside the places that undo covers")
             match change.action:
                 case "delete":
                     recording.removing(change.path)
@@ -163,6 +180,12 @@ class Steps:
                     self._settle(line, lives_on=True)
             self._close_finished()
             return bool(pending)
+
+    def write(self) -> None:
+        """As far as they have come, for somebody who is about to read them."""
+        with self._lock:
+            for line in self._open if self._has_gate else ():
+                self._settle(line, lives_on=True)
 
     def close(self) -> None:
         """No process is left, or the session is ending."""

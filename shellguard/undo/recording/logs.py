@@ -30,6 +30,7 @@ class Logged(Struct, frozen=True):
     step: Step
     scope: Scope
     notes: list[Note]
+    time: int  # of the latest note
 
 
 class Log:
@@ -78,7 +79,7 @@ class Log:
             for line in file:
                 with suppress(ValueError):
                     notes.append(msgspec.convert(json.loads(line), Note))
-        return Logged(step, scope, notes)
+        return Logged(step, scope, notes, os.fstat(self._descriptor).st_mtime_ns if notes else 0)
 
     def append(self, note: Note) -> None:
         try:

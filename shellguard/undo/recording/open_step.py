@@ -60,6 +60,7 @@ class OpenStep:
         self._failures: dict[str, str] = {}  # why one of those is not saved
         self._superseded: set[str] = set()  # stamps that have come to stand for other content too
         self._has_new_notes = False
+        self._noted_at = step.last_time
         self._new_versions = 0
         self._counted = 0
 
@@ -74,7 +75,7 @@ class OpenStep:
             self._ledger.add(note)
         self.is_listed, self._log, self._saver = earlier is not None, log, self._new_saver()
         self._saver.load()
-        self._has_new_notes = True
+        self._has_new_notes, self._noted_at = True, max(self._noted_at, logged.time)
         return self
 
     @property
@@ -91,6 +92,9 @@ class OpenStep:
     def failures(self) -> list[str]:
         """Why something has not been saved so far."""
         return list(dict.fromkeys(self._failures.values()))
+
+    def is_in_places(self, path: str) -> bool:
+        return self._coverage.is_in_places(path)
 
     def covers(self, path: str) -> bool:
         return self._coverage.covers(path) and kind_of(path) is not Kind.LOCK
@@ -139,7 +143,7 @@ class OpenStep:
         except OSError as error:  # the entry is still made, for when the disk has room again
             self._give_up(note.path, note.before.stamp, f"the undo journal cannot be written: {describe(error)}")
         self._ledger.add(note)
-        self._has_new_notes = True
+        self._has_new_notes, self._noted_at = True, time.time_ns()
         before = ABSENT if note.source else self._ledger.pending[note.path].before
         if before.is_file and before.stamp not in self._wanted:
             self._wanted[before.stamp] = self._coverage.is_generated(note.path.rpartition("/")[0])
@@ -164,6 +168,14 @@ class OpenStep:
             stamp, self._last_linked = self._last_linked, stamp
         if self._saver.is_ours_alone(stamp):
             self._forget(stamp)
+
+    def strike(self, paths: Collection[str]) -> None:
+        """They are not this step's after all. For one that has noted only files. Raises OSError."""
+        assert self._log
+        self._log.clear()
+        for entry in self._ledger.take_pending():
+            if entry.path not in paths:
+                self.note(Note(entry.path, entry.before))
 
     def _forget(self, stamp: str) -> None:
         self._wanted.pop(stamp, None)
@@ -333,7 +345,12 @@ class OpenStep:
         self.is_listed = is_listed_anyway or summary.created + summary.changed + summary.deleted > 0
         files, generated = self._saver.files, self._saver.generated
         self.step = replace(
-            self.step, size=files.size, generated_size=generated.size, entries=len(entries), summary=summary
+            self.step,
+            last_time=self._noted_at,
+            size=files.size,
+            generated_size=generated.size,
+            entries=len(entries),
+            summary=summary,
         )
         if self.is_listed:
             self.store.write(self.step, entries)

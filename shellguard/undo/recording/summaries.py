@@ -9,6 +9,7 @@ from shellguard.undo.git import Kind, git_file
 from shellguard.undo.scope import is_cache
 from shellguard.undo.store import Gap, Listed, Summary
 from shellguard.undo.versions import Entry
+from shellguard.undo.wording import Folding
 
 _LISTED = 8
 
@@ -48,13 +49,17 @@ def summarize(entries: Sequence[Entry], gaps: list[Gap], project: str) -> Summar
             files.append(entry)
         elif file.kind is not Kind.TRACE:
             git.add(file.name if file.kind is Kind.REF else file.name.partition("/")[0])
-    first = heapq.nsmallest(_LISTED, files, key=lambda entry: entry.path)
+    whole = {entry.path: entry for entry in entries if entry.path in parents and _status(entry) in "AD"}
+    folding = Folding((entry.path for entry in files), whole)
+    shown = [entry for entry in files if not folding.hides(entry.path)] + [whole[each] for each in folding.counts]
+    first = heapq.nsmallest(_LISTED, shown, key=lambda entry: entry.path)
+    listed = [Listed(_status(e), e.path + _slash(e), e.source, folding.counts.get(e.path, 0)) for e in first]
     return Summary(
         created=counts["A"],
         changed=counts["M"] + counts["R"],
         deleted=counts["D"],
-        listed=[Listed(_status(entry), entry.path + _slash(entry), entry.source) for entry in first],
-        unlisted=len(files) - len(first),
+        listed=listed,
+        unlisted=len(files) - sum(each.count or 1 for each in listed),
         git=sorted(git, key=lambda name: (not name.startswith("refs/"), name))[:_LISTED],
         are_files_caches=all(is_cache(entry.path, project) for entry in files),
         unsaved=len(gaps),

@@ -4,11 +4,15 @@ import os
 import stat
 from collections.abc import Collection
 
+from msgspec.structs import replace
+
 from shellguard.undo.git import GitFile, Kind, git_file, parse_packed_refs
 from shellguard.undo.recording.leftovers import Leftovers
 from shellguard.undo.recording.logs import Note
 from shellguard.undo.recording.open_step import CannotSaveError, OpenStep
 from shellguard.undo.versions import ABSENT, Version
+
+_EXCLUDED_NAMED = 3
 
 
 class Recording(OpenStep):
@@ -17,11 +21,6 @@ class Recording(OpenStep):
     _has_moved_files = False  # so that an old version may lie in a new folder
     _leftovers: Leftovers | None = None
     _hard_links: dict[tuple[int, int], list[str]] | None = None  # each file's names, by its device and inode
-
-    def note(self, note: Note) -> None:
-        super().note(note)
-        if self._leftovers:
-            self._leftovers.claim(note.path)
 
     def begin(self) -> None:
         self._leftovers = self._leftovers or Leftovers(self.store)  # earlier steps end before this changes anything
@@ -34,6 +33,14 @@ class Recording(OpenStep):
     def settle(self, in_flight: Collection[str] | None = None, *, is_listed_anyway: bool = False) -> None:
         self._hard_links = None
         super().settle(in_flight, is_listed_anyway=is_listed_anyway)
+        if self._leftovers:
+            self._leftovers.claim(lambda path: path in self._ledger.settled)
+
+    def leave_to_tool(self) -> None:
+        """Which has yet to write."""
+        if self._leftovers:
+            self._leftovers.claim(lambda path: path in self._ledger.pending)
+        self.leave()
 
     def writing(self, path: str) -> None:
         """In place, or as a new file."""
@@ -61,6 +68,8 @@ class Recording(OpenStep):
         moved, replaced = self.disk.version(source), self.disk.version(path)
         if replaced.is_folder and not swaps and not (moved.is_folder and self.disk.is_empty(path)):
             return  # it will fail
+        if self._is_excluded(source) and self.covers(path):  # else its undo would only remove it
+            self._coverage.included += (source, path)
         for each in (source, path):
             self._spell_out_renames(each)
         if (file := git_file(path)) and file.kind is Kind.PACKED_REFS:
@@ -91,8 +100,8 @@ class Recording(OpenStep):
     def _touch(self, path: str, *, saves: bool, stays: bool) -> os.stat_result | None:
         """Returns what is there, unless that is of no interest."""
         if not self.covers(path):
-            if saves and self.is_strict:
-                self._insist_on(path)
+            if saves and (self.is_strict or len(self.step.excluded) < _EXCLUDED_NAMED):
+                self._pass_over(path)
             return None
         ledger = self._ledger
         if ledger.renames and (rename := ledger.rename_above(path)):
@@ -126,10 +135,14 @@ class Recording(OpenStep):
     def _is_searched(self, path: str) -> bool:
         return "/.git/" not in path and not self._coverage.is_generated(path.rpartition("/")[0])
 
-    def _insist_on(self, path: str) -> None:
-        is_excluded = self._coverage.is_in_places(path) and self._coverage.is_excluded(path)
-        if is_excluded and self.disk.version(path).is_file:
-            raise CannotSaveError(f"{path}: undo.exclude leaves it out")
+    def _is_excluded(self, path: str) -> bool:
+        return self.is_in_places(path) and self._coverage.is_excluded(path)
+
+    def _pass_over(self, path: str) -> None:
+        if self._is_excluded(path) and path not in self.step.excluded and self.disk.version(path).is_file:
+            if self.is_strict:
+                raise CannotSaveError(f"{path}: undo.exclude leaves it out")
+            self.step = replace(self.step, excluded=[*self.step.excluded, path])
 
     def _repacking_refs(self, source: str, packed_refs: GitFile) -> None:
         """A ref that has no file of its own changes when this one is replaced."""

@@ -4,24 +4,28 @@ The steps are played backwards over a picture of the tree. An entry whose path i
 as the step found it is a conflict.
 """
 
+import os
 import stat
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import closing
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from shellguard.policy.model import Undo
 from shellguard.system.paths import ancestors, is_within
 from shellguard.undo.contents import Content, Contents
 from shellguard.undo.disk import Disk
 from shellguard.undo.git import GitFile, Kind, git_file, stage_the_same
 from shellguard.undo.history import History
 from shellguard.undo.restoring.objects import ObjectPlan
-from shellguard.undo.restoring.refs import RefPlan
+from shellguard.undo.restoring.refs import RefMove, RefPlan
+from shellguard.undo.scope import Coverage, Scope
 from shellguard.undo.store import Step
 from shellguard.undo.versions import ABSENT, UNSEEN, Entry, Version
 
+_MAX_HEAD = 4096
 _NOTHING = Content(ABSENT)
 _NEW_FOLDER = Content(Version(stat.S_IFDIR | 0o755))
 
@@ -38,11 +42,15 @@ class Plan(Struct, kw_only=True):
     wanted: dict[str, Content] = {}  # only what differs
     now: dict[str, Version] = {}  # of those paths, and some others
     renames: list[Rename] = []  # of folders that go back whole
+    refs: list[RefMove] = []
     conflicts: set[str] = set()
+    exposed: set[str] = set()  # those of the conflicts that are hidden files, and would not be afterwards
     lost: set[str] = set()  # whose old version was not saved
     pruned: set[str] = set()  # git's files whose old version names an object that is gone
     kept: set[str] = set()  # folders that a step made, and that hold other files by now
+    remnants: set[str] = set()  # files that stay, as all that is left of a lost one
     locked: set[str] = set()  # paths in a folder that its owner may not enter
+    is_any_chosen: bool = True  # the steps changed some of the paths that were asked for
     is_whole: bool = True  # every path of the steps was asked for
 
     @property
@@ -55,10 +63,33 @@ class Plan(Struct, kw_only=True):
         self.now.clear()
 
 
-def plan_undo(history: History, steps: list[Step], paths: Sequence[str] = ()) -> Plan:
+def plan_undo(
+    history: History, steps: list[Step], paths: Sequence[str] = (), is_hidden: Callable[[str], bool] = lambda _: False
+) -> Plan:
     """`steps` are oldest first. With `paths`, only what lies at or beneath them. Raises JournalError and OSError."""
     with closing(Disk()) as disk:
-        return _Planner(history, disk, steps, paths).plan
+        plan = _Planner(history, disk, steps, paths).plan
+        plan.exposed = {path for path, target in _moves(plan, disk) if is_hidden(path) and not is_hidden(target)}
+        plan.conflicts |= plan.exposed | _checked_out_since(plan, disk)
+        return plan
+
+
+def _moves(plan: Plan, disk: Disk) -> Iterator[tuple[str, str]]:
+    """From where to where each of the user's present files goes."""
+    yield from ((content.live, path) for path, content in plan.wanted.items() if content.live not in ("", path))
+    for rename in plan.renames:
+        yield from ((path, rename.path + path.removeprefix(rename.source)) for path, _ in disk.walk(rename.source))
+
+
+def _checked_out_since(plan: Plan, disk: Disk) -> set[str]:
+    """The branches that are to go, and that HEAD has been switched to afterwards."""
+    return {
+        move.file.path
+        for move in plan.refs
+        if not move.target and (head := move.file.git_dir + "/HEAD") not in plan.now
+        if os.fsdecode(disk.read(head, _MAX_HEAD)).strip() == f"ref: {move.file.name}"
+        if (status := disk.status(head)) and status.st_mtime_ns > plan.steps[-1].last_time
+    }
 
 
 class _Planner:
@@ -103,10 +134,14 @@ class _Planner:
         unsaved = {old.version.stamp for old in olds if old.is_lost}
         moved = {each.after.stamp: self._current(each.path) for each in entries if each.after.stamp in unsaved}
         with_refs = {file.git_dir for each in entries if (file := git_file(each.path)) and file.kind is Kind.REF}
+        remnants = self._remnants(step, entries, olds, moved)
         while entries:
             entry, old = entries.pop(), olds.pop()
             if entry.source:
                 self._rename_back(entry)
+                continue
+            if entry.path in remnants:
+                self.plan.remnants.add(entry.path)
                 continue
             if old.is_lost:
                 old = self._found_elsewhere(step, entry.before, moved.get(entry.before.stamp))
@@ -122,6 +157,22 @@ class _Planner:
             versions = (entry.before, entry.after, self._live(entry.path))
             is_same_file = all(each.is_file and each.inode == entry.before.inode for each in versions)
             self._wanted[entry.path] = replace(old, is_in_place=True) if is_same_file else old
+
+    def _remnants(self, step: Step, entries: list[Entry], olds: list[Content], moved: Container[str]) -> set[str]:
+        """Where a file that could not be saved was both moved and written. A much smaller one only has its inode."""
+        coverage = Coverage(Scope(settings=Undo(), places=[step.project]))
+        lost = {
+            entry.before.inode: entry
+            for entry, old in zip(entries, olds, strict=True)
+            if old.is_lost and entry.before.stamp not in moved and self._contents.anywhere(step, entry.before).is_lost
+            if not coverage.is_generated(entry.path.rpartition("/")[0])
+        }
+        return {
+            entry.path
+            for entry in (entries if lost else ())
+            if entry.after.is_file and (source := lost.get(entry.after.inode)) and source.path != entry.path
+            if 2 * entry.after.size >= source.before.size
+        }
 
     def _found_elsewhere(self, step: Step, version: Version, moved: Content | None) -> Content:
         if moved and moved.version.is_file and moved.version.stamp == version.stamp and not moved.is_lost:
@@ -190,9 +241,10 @@ class _Planner:
         plan = self.plan
         unchosen = {path: self._wanted.pop(path) for path in list(self._wanted) if not self._is_chosen(path)}
         plan.renames = [each for each in plan.renames if self._is_chosen(each.path) or self._is_chosen(each.source)]
+        plan.is_any_chosen = any(map(self._is_chosen, plan.now))
         plan.is_whole = not unchosen and (not self._paths or len(plan.renames) == len(self._whole))
-        plan.conflicts, plan.lost, plan.locked = (
-            set(filter(self._is_chosen, paths)) for paths in (plan.conflicts, plan.lost, plan.locked)
+        plan.conflicts, plan.lost, plan.locked, plan.remnants = (
+            set(filter(self._is_chosen, paths)) for paths in (plan.conflicts, plan.lost, plan.locked, plan.remnants)
         )
         return unchosen
 
@@ -206,6 +258,7 @@ class _Planner:
             if file.kind is not Kind.TRACE:
                 self.plan.pruned.add(file.path)
         self._refs.mend(self._wanted)
+        self.plan.refs = self._refs.moves()
 
     def _drop_needless(self) -> None:
         for path, content in list(self._wanted.items()):
@@ -251,10 +304,12 @@ class _Planner:
             inside = (path for path, _ in self._disk.listing(folder) if path not in renamed)
             if all((content := self._wanted.get(path)) and not content.version.mode for path in inside):
                 continue
-            if version.mode:
+            is_repository = folder + "/objects" in self._made and folder + "/HEAD" in self.plan.now
+            if version.mode or is_repository:  # half of a repository would be of no use
                 self.plan.conflicts.add(folder)
                 for path, _ in self._disk.walk(folder):
                     self._live(path)
+                    self.plan.kept.discard(path)
                     self._wanted[path] = _NOTHING
             else:
                 del self._wanted[folder]

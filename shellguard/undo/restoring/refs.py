@@ -3,6 +3,8 @@
 import os
 import stat
 
+from msgspec import Struct
+
 from shellguard.undo.contents import Content, Contents
 from shellguard.undo.disk import Disk
 from shellguard.undo.git import GitFile, Refs, parse_packed_refs, without_ref
@@ -13,21 +15,31 @@ def _written(data: bytes) -> Content:
     return Content(Version(stat.S_IFREG | 0o644, f"0_{len(data)}_0"), data=data)
 
 
+class RefMove(Struct, frozen=True):
+    file: GitFile
+    now: str  # empty for one that does not exist
+    target: str
+
+
 class RefPlan:
     def __init__(self, disk: Disk, contents: Contents) -> None:
         self._disk = disk
         self._contents = contents
         self._refs = Refs(disk)
         self.targets: dict[GitFile, str] = {}  # empty for a ref that is not to exist
+        self._now: dict[GitFile, str] = {}
 
     def take_back(self, file: GitFile, entry: Entry) -> bool:
         """False if the ref has moved since."""
         if file not in self.targets:
-            self.targets[file] = self._refs.completed(entry.path, self._disk.version(entry.path)).ref
+            self.targets[file] = self._now[file] = self._refs.completed(entry.path, self._disk.version(entry.path)).ref
         current, before, after = self.targets[file], entry.before.ref, entry.after.ref
         if before != after:
             self.targets[file] = before
         return before == after or current in (before, after)
+
+    def moves(self) -> list[RefMove]:
+        return [RefMove(file, self._now[file], to) for file, to in self.targets.items() if to != self._now[file]]
 
     def mend(self, wanted: dict[str, Content]) -> None:
         """Add what it takes for each ref to have its target, where putting the files back does not do that."""

@@ -107,7 +107,7 @@ def test_a_later_change_is_a_conflict_and_force_loses_nothing(project):
     project.out("echo agent > README; rm -r notes")
     project.write("README", "the user's own")
     now = tree(project)
-    assert "changed since:\n  README\n" in undo(project, status=1).stderr
+    assert "changed since:\n  README  (outside any later step)\n" in undo(project, status=1).stderr
     assert tree(project) == now
     undo(project, "--force")
     assert tree(project) == before
@@ -253,3 +253,38 @@ def test_status_has_the_size_of_the_store(project):
     usage = json.loads(project.cli("status", "--json").stdout)["undo"]
     assert (usage["steps"], usage["size"] >> 20) == (1, 1)
     assert "1 step, 1 MiB" in project.cli("status").stdout
+
+
+def test_a_conflict_names_the_later_step(project):
+    project.out("echo a > README")
+    project.out("echo bb > README")
+    first, second = ids(project)
+    said = undo(project, first, status=1).stderr
+    assert (f"README  (by step {second})" in said, f"--since {first}" in said) == (True, True)
+
+
+def test_a_whole_folder_is_one_line(project):
+    project.out("mkdir -p .deps/a; touch .deps/a/{1..40}")
+    project.out("rm -r .deps; echo > src/app.py")
+    assert "  D  .deps/ (40 files)\n  M  src/app.py\n" in project.cli("history").stdout
+    assert "  restore .deps/a/40\n" in undo(project, "--dry-run").stdout
+    assert "  restore .deps/ (40 files)\n  revert  src/app.py\n" in undo(project).stdout
+
+
+def test_a_folder_does_not_go_back_unasked_if_that_would_uncover_a_file(project):
+    project.policy("filesystem: {deny_read: [vault/key]}")
+    project.run("mkdir", "plain", check=True)
+    project.out("mv plain vault")
+    project.write("vault/key", "dummy")
+    assert "vault/key  (it is hidden from the agent" in undo(project, status=1).stderr
+
+
+def test_arguments_that_mean_nothing_undo_nothing(project):
+    project.out("echo > src/app.py")
+    after = tree(project)
+    for arguments in (["--since", ""], [""], ["app.py"]):
+        undo(project, *arguments, status=2)
+    assert "src/ap.py is not among what was changed" in undo(project, "--", "src/ap.py", status=1).stderr
+    project.run("git", "init", "-q", "inner", check=True)
+    assert "--project" in project.cli("undo", "--yes", cwd=project.path("inner")).stderr
+    assert tree(project) == after | {"inner": tree(project)["inner"]}

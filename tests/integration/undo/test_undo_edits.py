@@ -54,7 +54,7 @@ def test_an_edit_that_is_refused_or_never_made_is_no_step(project):
 
 
 def test_an_edit_that_cannot_be_saved_says_so(project):
-    project.policy("undo: {max_copy: 1}")
+    project.policy("undo: {max_copy: 1B}")
     result = hook(project, "claude", "PreToolUse", "Write", {"file_path": "README"})
     assert "this edit cannot be undone" in result.stdout + result.stderr
 
@@ -70,3 +70,23 @@ def test_runs_apply_is_a_step_and_the_run_is_none(project):
     assert [step["kind"] for step in history(project)] == ["apply"]
     undo(project)
     assert tree(project) == before
+
+
+def test_a_command_takes_from_a_waiting_edit_only_what_it_has_changed(project):
+    patch = "".join(f"*** Update File: {name}\n" for name in ("README", "run.sh", "debug.log"))
+    hook(project, "codex", "PreToolUse", "apply_patch", {"command": patch})
+    project.out(": >> README; echo command >> debug.log")
+    between = tree(project)
+    project.write("README", "patched")
+    project.write("run.sh", "patched", 0o755)
+    undo(project, next(step["id"] for step in history(project) if step["kind"] == "tool"))
+    assert tree(project) == between
+
+
+def test_another_tool_s_end_does_not_vouch_for_a_refused_edit(project):
+    hook(project, "claude", "PreToolUse", "Edit", {"file_path": "README"})
+    hook(project, "claude", "PreToolUse", "Write", {"file_path": "new"})
+    project.write("README", "the user's")
+    project.write("new", "the agent's")
+    hook(project, "claude", "PostToolUse", "Write", {"file_path": "new"})
+    assert ["was not seen" in step for step in project.cli("history").stdout.split("\n\n")] == [True, False]

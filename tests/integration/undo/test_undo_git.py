@@ -2,6 +2,7 @@
 
 import pytest
 from steps import furnish, git_state, history, ids, tree, undo
+from trees import snapshot
 from world import SERVER
 
 pytestmark = pytest.mark.linux
@@ -132,3 +133,28 @@ def test_undo_says_what_it_cannot_take_back(project):
         shown = project.cli(*arguments).stdout
         assert "git push -q ../remote.git main" in shown.partition("taken back")[2]
         assert "a connection to allowed.test:8000" in shown
+
+
+@pytest.mark.parametrize(
+    ("text", "later", "conflict"),
+    [
+        ("git init -q sub", "cd sub; git commit -q --allow-empty -m mine", "sub/.git"),
+        ("git clone -q . sub", "cd sub; echo mine > README; git stash -q", "sub/.git"),
+        ("git branch feat", "git switch -q feat", ".git/refs/heads/feat"),
+    ],
+)
+def test_later_work_that_rests_on_a_step_is_a_conflict(project, text, later, conflict):
+    project.out(text)
+    project.run("sh", "-ec", later, check=True)
+    now = snapshot(project.project, skips=())
+    assert f"  {conflict}  (" in undo(project, status=1).stderr
+    assert snapshot(project.project, skips=()) == now
+
+
+def test_the_listing_says_what_becomes_of_each_ref(project):
+    old = project.run("git", "rev-parse", "HEAD").stdout[:12]
+    project.out("git branch feat; git commit -qm third")
+    new = project.run("git", "rev-parse", "HEAD").stdout[:12]
+    listed = undo(project).stdout
+    assert f"  remove  refs/heads/feat, at {old}\n" in listed
+    assert f"  revert  refs/heads/main, from {new} to {old}\n" in listed

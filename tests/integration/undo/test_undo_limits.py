@@ -101,7 +101,7 @@ def test_excluded_paths_are_not_recorded(project):
 
 
 def test_only_the_user_can_switch_it_off(project):
-    project.write(".shellguard.yaml", "undo: {enabled: false, keep: 1ms, max_size: 1KiB, max_copy: 1, exclude: ['*']}")
+    project.write(".shellguard.yaml", "undo: {enabled: false, keep: 1ms, max_size: 1KiB, max_copy: 1B, exclude: ['*']}")
     project.out("echo > README")
     assert [step["partial"] for step in history(project)] == [False]
     project.write(".shellguard.yaml", "undo: {enabled: false}")
@@ -141,3 +141,52 @@ def test_a_limit_with_no_unit_is_an_error(world, key, meant):
     world.policy(f"undo: {{{key}: 14}}")
     result = world.cli("check", "ls")
     assert (result.returncode, f"give it a unit, as in {meant}" in result.stderr) == (2, True)
+
+
+@pytest.mark.parametrize("text", ["mv data/raw data/old", "mv data/raw/only.bin only.bin"])
+def test_what_is_moved_out_of_an_excluded_place_goes_back(project, text):
+    project.policy("undo: {exclude: [data/raw]}")
+    project.write("data/raw/only.bin", "the only copy")
+    before = tree(project)
+    project.out(text)
+    undo(project)
+    assert tree(project) == before
+
+
+def test_undo_says_what_was_left_out_and_when_it_is_off(project):
+    project.policy("undo: {exclude: [notes]}")
+    project.out("rm -r notes README")
+    assert "undo.exclude leaves it out: notes/ideas.txt" in undo(project, "--dry-run").stdout
+    project.policy("undo: {enabled: false}")
+    assert "undo.enabled is false" in undo(project, "--dry-run").stderr
+
+
+def test_all_that_is_left_of_an_unsaved_file_stays(project):
+    project.policy("undo: {max_copy: 10KiB}")
+    project.write("db", bytes(20_000))
+    project.out("rm README")
+    project.out("mv db db2; echo x >> db2")
+    result = undo(project, status=1)
+    assert "all that is left of such a file: db2" in result.stdout
+    assert f"The step before it is {ids(project)[0]}" in result.stderr
+
+
+def test_an_undo_larger_than_the_store_pushes_nothing_out_and_can_be_redone(project):
+    project.policy("undo: {max_size: 1MiB}")
+    project.out("rm README")
+    project.out("echo a > model")
+    project.write("model", bytes(3_000_000))
+    undo(project, "--force")
+    project.out("echo > z")
+    undo(project, verb="redo")
+    undo(project, ids(project)[0])
+    assert (project.path("model").stat().st_size, project.path("README").exists()) == (3_000_000, True)
+
+
+def test_a_range_says_if_some_of_it_has_been_given_up(project):
+    project.policy("undo: {max_size: 1MiB}")
+    for name in "ab":
+        project.write(name, bytes(700_000))
+        project.out(f"rm {name}")
+    assert "have been given up" not in undo(project, "--dry-run", "--since", ids(project)[0]).stderr
+    assert "have been given up" in undo(project, "--since", "1h").stderr

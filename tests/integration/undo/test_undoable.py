@@ -67,3 +67,11 @@ def test_without_a_gate_or_a_store_it_asks(project):
 def test_a_project_s_own_file_cannot_allow_it(project):
     project.write(".shellguard.yaml", ALLOW)
     assert project.sh("git reset --hard").returncode == 126
+
+
+def test_git_discards_nothing_outside_the_covered_places(project):
+    project.policy(ALLOW)
+    project.out("git worktree add -q /tmp/wt topic; echo mine > /tmp/wt/work; sleep 0.1")
+    assert "is outside the places that undo covers" in project.sh("git worktree remove -f /tmp/wt").stderr
+    assert project.out("cat /tmp/wt/work") == "mine\n"
+    project.out("git reset -q --hard; git clone -q . /tmp/new; git -C /tmp/new switch -q topic; rm /tmp/wt/work")
