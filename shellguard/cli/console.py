@@ -26,7 +26,7 @@ from shellguard.protocol import folders
 from shellguard.protocol.commands import CHOICE_BY_KEY
 from shellguard.protocol.control import PendingRequest
 from shellguard.system.errors import ShellguardError
-from shellguard.system.messages import plain
+from shellguard.system.messages import counted, plain
 from shellguard.system.threads import in_background
 
 _CHOICES = CHOICE_BY_KEY | {"n": "deny"}
@@ -79,7 +79,7 @@ class _Console:
             sessions.answer(chosen[0][0], self.selected, _CHOICES[key])
 
     def title(self) -> str:
-        return f" shellguard console: {self._sessions} sessions, {len(self.pending)} waiting. q quits"
+        return f" shellguard console: {counted(self._sessions, 'session')}, {len(self.pending)} waiting. q quits"
 
     def requests(self) -> StyleAndTextTuples:
         text: StyleAndTextTuples = []

@@ -224,5 +224,6 @@ def _apply(run: Run, options: Namespace) -> int:
     finally:
         common.warn_of(transaction.notices)
     common.warn_of(warnings)
-    print(f"Applied {name} to {plain(project)}\n{summary}")
+    way_back = ". `shellguard undo` takes that back" if checker.policy.undo.enabled else ""
+    print(f"Applied {name} to {plain(project)}{way_back}\n{summary}")
     return 0

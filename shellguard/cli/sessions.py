@@ -14,7 +14,7 @@ from shellguard.protocol.inside import is_inside
 from shellguard.protocol.wire import Record
 from shellguard.system import locations
 from shellguard.system.errors import ShellguardError
-from shellguard.system.messages import byte_size, plain
+from shellguard.system.messages import byte_size, counted, plain
 
 STATUS_VERSION = 1
 _RECENT_RUNS = 10
@@ -45,7 +45,8 @@ def _print_session(session: Status) -> None:
     print(plain(f"  {session.id}  {session.project}"))
     print(
         plain(
-            f"    {owner}; {session.commands} commands, {session.running} running, the last at {session.last_command}"
+            f"    {owner}; {counted(session.commands, 'command')}, {session.running} running, "
+            f"the last at {session.last_command}"
         )
     )
     print(f"    sandbox {session.backend}, {session.mode} mode, gate {gate}, network {session.network}")
@@ -96,7 +97,7 @@ def status(options: Namespace) -> int:
     for each in live.values():
         _print_session(each)
     state, size = "on" if settings.enabled else "OFF", f"{byte_size(held.size)} of {byte_size(settings.max_size)}"
-    print(f"Undo: {state}; the store holds {held.steps:,} step{'' if held.steps == 1 else 's'}, {size}")
+    print(f"Undo: {state}; the store holds {counted(held.steps, 'step')}, {size}")
     print(f"Review runs: {len(runs) or 'none'}", *(f"  {run_line(run)}" for run in runs), sep="\n")
     print(f"Container: {plain(container['detail'])}")
     return 0

@@ -1,5 +1,6 @@
 """The whole report."""
 
+import os
 from collections.abc import Mapping
 
 from shellguard.container.image import describe
@@ -10,8 +11,10 @@ from shellguard.policy import loading
 from shellguard.policy.model import Policy
 from shellguard.protocol.inside import is_inside
 from shellguard.sandbox import backends
-from shellguard.system import logs
+from shellguard.system import locations, logs
 from shellguard.system.errors import ShellguardError
+from shellguard.system.paths import ancestors
+from shellguard.undo.store import store_folder
 
 
 def examine(environ: Mapping[str, str], cwd: str) -> list[Finding]:
@@ -31,6 +34,7 @@ def examine(environ: Mapping[str, str], cwd: str) -> list[Finding]:
     findings += [
         Finding("container", "ok" if container["state"] == "ready" else "absent", container["detail"]),
         *examine_agents(environ),
+        _undo(policy or Policy(), environ, cwd),
         _log(environ),
     ]
     working = [finding.name for finding in findings if finding.state == "ok" and finding.name in backends.names(wanted)]
@@ -43,6 +47,18 @@ def examine(environ: Mapping[str, str], cwd: str) -> list[Finding]:
         if working
         else Finding("sandbox", "failed", failure),
     ]
+
+
+def _undo(policy: Policy, environ: Mapping[str, str], cwd: str) -> Finding:
+    if not policy.undo.enabled:
+        return Finding("undo", "absent", "undo.enabled is false")
+    store = store_folder(locations.state_dir(environ))
+    nearest = next(filter(os.path.exists, ancestors(store)))
+    if not (os.path.isdir(nearest) and os.access(nearest, os.W_OK)):
+        return Finding("undo", "warning", f"nothing can be saved, because {nearest} is not a writable folder")
+    is_apart = os.stat(nearest).st_dev != os.stat(cwd).st_dev
+    copies = ", on another file system, so a deleted file is copied, up to undo.max_copy" if is_apart else ""
+    return Finding("undo", "ok", f"old versions go to {store}{copies}")
 
 
 def _log(environ: Mapping[str, str]) -> Finding:

@@ -31,6 +31,10 @@ def first_few(paths: list[str]) -> str:
     return ", ".join(sorted(paths)[:_NAMED]) + more
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def byte_size(size: int) -> str:
     """Such as 1.5 GiB."""
     power = min(max(size.bit_length() - 1, 0) // 10, 4)
