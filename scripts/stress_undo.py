@@ -95,7 +95,7 @@ def full_store(world):
     print(f"a full disk: the step said that it was partial, and {back} paths came back")
 
 
-def commands_at_once(world, rounds=15):
+def commands_at_once(world, rounds=40):
     before = fill(world)
     texts = [f"for f in d{n}/*; do echo {n} >> $f; echo {n} >> shared; done; rm -r d2{n}" for n in range(4)]
     for _ in range(rounds):

@@ -42,7 +42,8 @@ class Patch:
         self._project = steps[0].project
         self._disk = disk
         self._contents = Contents(history, disk, steps[0])
-        entries = net(entry for step in steps for entry in history.store.entries(step.id))
+        recorded = (entry for step in steps for entry in history.store.entries(step.id))
+        entries = net(sorted(recorded, key=lambda entry: entry.time))
         self._made = {entry.after.stamp: entry.path for entry in entries if entry.after.is_file}
         self._last = steps[-1]
         self._parents = {entry.path.rpartition("/")[0] for entry in entries}

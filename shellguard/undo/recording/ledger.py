@@ -11,7 +11,7 @@ class Ledger:
         self.earlier: list[Entry] = []  # that no later change is merged into
         self.settled: dict[str, Entry] = {}
         self.pending: dict[str, Entry] = {}
-        self.new_folders: set[str] = set()
+        self.new_folders: dict[str, int] = {}  # with the time of each one's note
         self.renames: dict[str, Note] = {}  # of whole folders, by their source and by their target
         self._parents: set[str] = set()  # of pending entries
 
@@ -29,9 +29,9 @@ class Ledger:
             if last and (last.after != note.before or last.source):
                 self.earlier.append(last)
                 last = None
-            self.pending[path] = last or Entry(path, note.before)
+            self.pending[path] = last or Entry(path, note.before, time=note.time)
         if note.is_new_folder:
-            self.new_folders.add(path)
+            self.new_folders.setdefault(path, note.time)
         for each in (path, note.source):
             while (each := each.rpartition("/")[0]) and each not in self._parents:
                 self._parents.add(each)
@@ -73,5 +73,5 @@ class Ledger:
 
     def take_pending(self) -> list[Entry]:
         pending, self.pending = list(self.pending.values()), {}
-        self.new_folders, self.renames, self._parents = set(), {}, set()
+        self.new_folders, self.renames, self._parents = {}, {}, set()
         return pending

@@ -24,6 +24,7 @@ class Note(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
     is_new_folder: bool = False  # so whatever turns up beneath it, and has no note of its own, is new too
     source: str = ""  # a folder that is about to be renamed to it
     inode: int = 0  # of that folder
+    time: int = 0
 
 
 class Logged(Struct, frozen=True):

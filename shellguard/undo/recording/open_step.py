@@ -136,6 +136,8 @@ class OpenStep:
         )
 
     def note(self, note: Note) -> None:
+        self._noted_at = time.time_ns()
+        note = note if note.time else replace(note, time=self._noted_at)
         try:
             self.begin()
             assert self._log
@@ -143,7 +145,7 @@ class OpenStep:
         except OSError as error:  # the entry is still made, for when the disk has room again
             self._give_up(note.path, note.before.stamp, f"the undo journal cannot be written: {describe(error)}")
         self._ledger.add(note)
-        self._has_new_notes, self._noted_at = True, time.time_ns()
+        self._has_new_notes = True
         before = ABSENT if note.source else self._ledger.pending[note.path].before
         if before.is_file and before.stamp not in self._wanted:
             self._wanted[before.stamp] = self._coverage.is_generated(note.path.rpartition("/")[0])
@@ -175,7 +177,7 @@ class OpenStep:
         self._log.clear()
         for entry in self._ledger.take_pending():
             if entry.path not in paths:
-                self.note(Note(entry.path, entry.before))
+                self.note(Note(entry.path, entry.before, time=entry.time))
 
     def _forget(self, stamp: str) -> None:
         self._wanted.pop(stamp, None)
@@ -189,7 +191,7 @@ class OpenStep:
 
     def adopt(self, path: str, before: Version, copy: str, otherwise: str) -> None:
         """Note a change afterwards. `copy` is ours of the old content, and `otherwise` says why it may be missing."""
-        self.note(Note(path, before))
+        self.note(Note(path, before, time=self.step.time))
         if before.is_file and self._saver:
             self._unwritten.pop(before.inode, None)
             try:
@@ -234,7 +236,10 @@ class OpenStep:
             elif not is_busy:
                 dropped.append(entry)
         self._release(dropped, unfinished)
-        notes = [Note(each.path, each.before, each.path in new_folders and not each.after.mode) for each in unfinished]
+        notes = [
+            Note(each.path, each.before, each.path in new_folders and not each.after.mode, time=each.time)
+            for each in unfinished
+        ]
         try:
             self._write(is_listed_anyway)
         finally:
@@ -271,7 +276,9 @@ class OpenStep:
     def _settle_renames(self, in_flight: Collection[str]) -> None:
         for rename in dict.fromkeys(self._ledger.renames.values()):
             if self.has_happened(rename):
-                self._ledger.settle_rename(Entry(rename.path, ABSENT, self.version(rename.path), rename.source))
+                self._ledger.settle_rename(
+                    Entry(rename.path, ABSENT, self.version(rename.path), rename.source, rename.time)
+                )
             elif rename.path in in_flight:
                 self.spell_out(rename)
 
@@ -284,10 +291,10 @@ class OpenStep:
         for top in [folder for folder in ledger.new_folders if not ledger.is_new(folder)]:
             for path, status in self.disk.walk(top, enters):
                 if enters(path):
-                    ledger.add(Note(path, ABSENT))
+                    ledger.add(Note(path, ABSENT, time=ledger.new_folders[top]))
                     found[path] = self.version_of(path, status)
         for path in filter(ledger.is_new, filter(enters, in_flight)):
-            ledger.add(Note(path, ABSENT))
+            ledger.add(Note(path, ABSENT, time=self._noted_at))
         return found
 
     def _distinguished(self, path: str, version: Version) -> Version:

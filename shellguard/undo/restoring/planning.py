@@ -4,6 +4,7 @@ The steps are played backwards over a picture of the tree. An entry whose path i
 as the step found it is a conflict.
 """
 
+import itertools
 import os
 import stat
 from collections import Counter
@@ -101,6 +102,7 @@ class _Planner:
         self._refs = RefPlan(disk, self._contents)
         self._wanted = self.plan.wanted
         entries = [history.store.entries(step.id) for step in steps]
+        _join_crossed(entries, self._live)
         self._made = {
             entry.path
             for each in entries
@@ -326,6 +328,30 @@ class _Planner:
         for path, now in files.items():
             if len(futures.get(now.stamp, ())) > 1:
                 self._wanted[path] = replace(self._wanted[path], is_in_place=False)
+
+
+def _join_crossed(entries: list[list[Entry]], live: Callable[[str], Version]) -> None:
+    """Steps that ran at once may have come to a path in the other order. Its first entry then stands for them all."""
+    times: dict[str, int] = {}
+    crossed: dict[str, list[Entry]] = {}
+    for entry in itertools.chain(*entries) if len(entries) > 1 else ():
+        if entry.time < times.get(entry.path, 0) and not entry.source:
+            crossed[entry.path] = []
+        times[entry.path] = entry.time
+    if not crossed:
+        return
+    for entry in itertools.chain(*entries):
+        if entry.path in crossed and not entry.source:
+            crossed[entry.path].append(entry)
+    joined: set[int] = set()
+    for path, group in crossed.items():
+        group.sort(key=lambda entry: entry.time)
+        now = live(path)
+        afters = [each.after for each in group if (each.after.mode, each.after.stamp) == (now.mode, now.stamp)]
+        group[0].after = afters[0] if afters else group[-1].after
+        joined.update(map(id, group[1:]))
+    for each in entries:
+        each[:] = [entry for entry in each if id(entry) not in joined]
 
 
 def _whole_renames(entries: list[Entry], chosen: Sequence[str]) -> dict[str, Entry]:

@@ -37,3 +37,12 @@ def test_a_step_stands_again_if_its_job_goes_on_after_the_undo(project):
     assert f"{step} began earlier" in project.cli("undo", "-n", "--since", ids(project)[1]).stderr
     undo(project)
     assert tree(project) == before
+
+
+def test_a_range_goes_back_whole_when_an_earlier_job_has_written_last(project):
+    before = tree(project)
+    project.out(f"echo a > f; ({WAIT.format('go')}; echo job | tee -a README new; rm f) &>/dev/null &")
+    project.out("echo later | tee -a README new; touch /tmp/go")
+    wait_for(lambda: not project.path("f").exists())
+    undo(project, "--since", "1h")
+    assert tree(project) == before
