@@ -129,7 +129,7 @@ def stop(options: Namespace) -> int:
             is_ended = sessions.stop(folder)
             count += is_ended
             left += [] if is_ended else [folder]
-    print(f"Ended {count} session{'' if count == 1 else 's'}.")
+    print(f"Ended {counted(count, 'session')}.")
     for folder in left:
         common.warn(f"the supervisor that holds {folder} does not answer, and could not be ended. `fuser` finds it.")
     return 1 if left else 0
