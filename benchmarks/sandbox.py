@@ -18,7 +18,7 @@ from world import ORDINARY, PYTHON, SERVER, Installation, World
 BWRAP = ["bwrap", "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "--unshare-all"]
 TIMER = """
 import json, os, statistics, subprocess, sys, time
-rounds, between, repeats, commands = json.loads(sys.argv[1])
+rounds, between, repeats, given, commands = json.loads(sys.argv[1])
 times = [[] for _ in commands]
 os.sync()
 for _ in range(rounds + 1):
@@ -26,7 +26,7 @@ for _ in range(rounds + 1):
         between and subprocess.run(between, shell=True, stdout=subprocess.DEVNULL)
         for _ in range(repeats):
             start = time.perf_counter()
-            subprocess.run(argv, check=True, stdout=subprocess.DEVNULL)
+            subprocess.run(argv, check=True, stdout=subprocess.DEVNULL, input=given and given.encode())
         each.append(time.perf_counter() - start)
 ratios = [ours / floor for ours, floor in zip(*times)][1:]
 print(json.dumps([*(1000 * statistics.median(each[1:]) for each in times), statistics.median(ratios)]))
@@ -66,13 +66,15 @@ print(json.dumps([1000 / timed(10**9), 1000 * statistics.median(timed(1) for _ i
 """
 
 
-def compare(world, name, ours, floor, rounds, between=""):
+def compare(world, name, ours, floor, rounds, between="", goal=None, given=None):
+    """`between` runs untimed before each side. `given` is the stdin of both."""
     # A session works on for a moment after a command. That must slow its own next command, and not the floor.
     repeats = 3 if name.startswith("warm") else 1
-    result = world.run(PYTHON, "-c", TIMER, json.dumps([rounds, between, repeats, [ours, floor]]), timeout=None)
+    result = world.run(PYTHON, "-c", TIMER, json.dumps([rounds, between, repeats, given, [ours, floor]]), timeout=None)
     assert result.returncode == 0, result.stderr
     cost, base, ratio = json.loads(result.stdout)
-    print(f"{name:<44}{cost:>9.1f} ms{base:>9.1f} ms{ratio:>7.2f} times", flush=True)
+    outcome = "" if goal is None else f"   goal {goal}{'' if ratio <= goal else ', missed'}"
+    print(f"{name:<48}{cost:>9.1f} ms{base:>9.1f} ms{ratio:>7.2f} times{outcome}", flush=True)
 
 
 def memory(world):
@@ -90,27 +92,20 @@ def latency(world):
         [PYTHON, "-IS", "-c", "pass"],
         60,
     )
-    compare(world, "warm command / bare bwrap", true, floor, 200)
     starts = [PYTHON, "-IS", "-c", "import posix; posix.execv('/bin/bash', ['bash', '-c', 'true'])"]
     compare(world, "Python and bash alone / bare bwrap", starts, floor, 200)
-    compare(world, "first command / bare bwrap", true, floor, 20, "shellguard stop")
     pipe = 'head -c 1G /dev/zero | "$1" -c cat | cat'
     compare(world, "1 GiB piped / bash", ["sh", "-c", pipe, "-", world.shim], ["sh", "-c", pipe, "-", "bash"], 60)
     # A line that only reads, as those above do, has its stderr to itself.
     compare(world, "warm command, stderr relayed / bare bwrap", [world.shim, "-c", ":"], floor, 200)
     merged = 'head -c 1G /dev/zero | "$1" -c ": ; cat" 2>&1 | cat'
     compare(world, "1 GiB relayed / bash", ["sh", "-c", merged, "-", world.shim], ["sh", "-c", merged, "-", "bash"], 10)
-    world.policy("sandbox: {backend: landlock}")
-    compare(world, "warm command, Landlock / bare bwrap", true, floor, 200)
-    world.policy("")
     world.run(PYTHON, "-c", FILES, "100000", "tree", check=True)
     compare(world, "first command, 100,000 files / bare bwrap", true, floor, 20, "shellguard stop")
     compare(world, "warm command, 100,000 files / bare bwrap", true, floor, 200)
 
 
 def gate(world):
-    world.run(PYTHON, "-c", FILES, "10000", "tree", check=True)
-    world.run("sh", "-c", "tar cf tree.tar tree && rm -r tree", check=True)
     for unit in range(20):
         functions = "".join(
             f"double f{n}(char *s) {{ double x = 0; while (*s) x += sin(atof(s++) * {n}); return x; }}\n"
@@ -120,14 +115,9 @@ def gate(world):
     floor = [*BWRAP, "--tmpfs", "/tmp", "--bind", str(world.project), str(world.project), "bash", "-c"]
     for name, text in (
         ("1,000 execs of true", "for n in {1..1000}; do /bin/true; done"),
-        ("untar and delete 10,000 files", "tar xf tree.tar && rm -r tree"),
         ("compile 20 C files", "for f in *.c; do gcc -O2 -c $f; done"),
     ):
         compare(world, f"{name} / bare bwrap", [world.shim, "-c", text], [*floor, text], 11)
-        if text.startswith("tar"):
-            script = world.write("~/empty_gate.py", Path(__file__).with_name("empty_gate.py").read_text())
-            empty = [PYTHON, str(script), str(world.installation.library), "bash", "-c", text]
-            compare(world, "the same, by an empty gate / bare bwrap", empty, [*floor, text], 11)
 
 
 def hidden(world):

@@ -35,10 +35,10 @@ find_python() {
   return 1
 }
 
-# prepare EXTRA makes the virtual environment, again whenever pyproject.toml has changed.
+# prepare EXTRA makes the virtual environment, again whenever pyproject.toml or the native client has changed.
 prepare() {
   local stamp=$venv/installed-${1:-base} python
-  [ "$stamp" -nt "$root/pyproject.toml" ] && return
+  [ "$stamp" -nt "$root/pyproject.toml" ] && [ "$stamp" -nt "$root/shellguard/client/native.c" ] && return
   # Without bubblewrap there is still `check`, and Landlock.
   [ "$(uname)" != Linux ] || need bwrap:bubblewrap git:git || true
   if [ ! -x "$venv/bin/pip" ]; then

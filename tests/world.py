@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -19,6 +20,7 @@ REPOSITORY = Path(__file__).resolve().parent.parent
 OLD_BWRAP = REPOSITORY / ".venv/bubblewrap/usr/bin/bwrap"  # scripts/setup.sh unpacks it
 PYTHON = os.path.realpath(sys.executable)
 ORDINARY = pwd.getpwnam("daemon") if os.getuid() == 0 else None  # None: whoever runs the tests
+CLIENTS = ("native", "sanitized", "python") if sys.platform == "linux" else ("python",)
 SERVER = "192.0.2.10"  # an address of the namespace's own loopback device
 HOSTS = f"127.0.0.1 localhost sneaky.test\n{SERVER} allowed.test other.test denied.test sub.wild.test registry.test\n"
 _NAMESPACE = f"""
@@ -70,18 +72,35 @@ def processes_with(marker):
     return [int(row[0]) for row in map(str.split, listing.splitlines()) if marker in row[2:] and row[1][0] != "Z"]
 
 
+@cache
+def native_client(kind):
+    """Built from the source as it is now, with warnings as errors."""
+    program = HOMES / f"client-{kind}"
+    options = ["-std=gnu11", "-O2", "-Wall", "-Wextra", "-Wpedantic", "-Wconversion", "-Wshadow", "-Werror"]
+    if kind == "sanitized":
+        options += ["-g", "-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-static-libasan"]
+    subprocess.run(["cc", *options, "-o", program, REPOSITORY / "shellguard/client/native.c"], check=True)
+    return program
+
+
 class Installation:
     """A copy of shellguard that any user can read, wherever the checkout is."""
 
-    def __init__(self, additions=None):
+    default_client = "native"
+
+    def __init__(self, additions=None, client=None):
         """`additions` gives Python to put at the end of some modules, to stand in for another system."""
+        self.client = client or self.default_client
         self._additions = additions or {}
 
     def __enter__(self):
         self.root = Path(tempfile.mkdtemp(prefix="sg-install-", dir=HOMES)).resolve()
         self.root.chmod(0o755)
         self.library = library = self.root / "lib"
-        shutil.copytree(REPOSITORY / "shellguard", library / "shellguard", ignore=shutil.ignore_patterns("__pycache__"))
+        ignored = shutil.ignore_patterns("__pycache__", "native-client")
+        shutil.copytree(REPOSITORY / "shellguard", library / "shellguard", ignore=ignored)
+        if self.client != "python" and sys.platform == "linux":
+            shutil.copy(native_client(self.client), library / "shellguard/client/native-client")
         for name in ("grammar", "policies"):
             shutil.copytree(REPOSITORY / name, library / "shellguard/data" / name)
         for spec in filter(None, map(find_spec, LIBRARIES)):

@@ -116,16 +116,17 @@ class Agent(ABC):
     # The hook
 
     def read_call(self, payload: dict[str, Any]) -> Call:
+        """Its `cwd` is as given, which may be empty."""
         tool, given = payload.get("tool_name"), payload.get("tool_input")
         if not isinstance(tool, str):
             raise ShellguardError("the hook's input names no tool")
-        cwd, event = payload.get("cwd") or os.getcwd(), str(payload.get("hook_event_name") or "")
+        cwd, event = payload.get("cwd") or "", str(payload.get("hook_event_name") or "")
         if not isinstance(cwd, str):
             raise ShellguardError("the hook's input has a cwd that is not a path")
         return Call(
             tool,
             given if isinstance(given, dict) else {"command": given},
-            os.path.realpath(cwd),
+            cwd,
             event,
             str(payload.get("session_id")),
             is_over=event in self.events_after_tool,

@@ -20,6 +20,7 @@ from shellguard.agents.wrappers import word_value
 from shellguard.api import Checker
 from shellguard.audit.admission import Submission, admit
 from shellguard.audit.trail import Recorder, Trail
+from shellguard.client.locating import folder_named
 from shellguard.client.shim import shim_path
 from shellguard.network.registries import Registries
 from shellguard.policy import display
@@ -31,6 +32,7 @@ from shellguard.policy.rules.inspection import GuardBehind, LiveInspector
 from shellguard.policy.rules.paths import PathPolicy
 from shellguard.policy.sources import Request
 from shellguard.policy.verdict import Ruling
+from shellguard.protocol.hooks import HookAnswered
 from shellguard.protocol.launches import VARIABLE, launch_of
 from shellguard.syntax import MAX_TEXT
 from shellguard.system import locations
@@ -62,6 +64,19 @@ EditRecorder = Callable[[Edit], Sequence[str]]
 class Response(Struct, frozen=True):
     stdout: str
     warnings: list[str] = []
+    commands_session: str = ""  # the folder of the one that a rewritten command goes to
+
+    def message(self) -> HookAnswered:
+        return HookAnswered(stdout=self.stdout, stderr="".join(map(display.warning, self.warnings)))
+
+
+class Caller(Struct, frozen=True, kw_only=True):
+    """The hook's process, which need not be this one."""
+
+    environ: Mapping[str, str]
+    cwd: str
+    is_confined: bool = False
+    realpath: Callable[[str], str] = os.path.realpath  # as it would find it
 
 
 class _Judged(Struct, frozen=True):
@@ -71,13 +86,7 @@ class _Judged(Struct, frozen=True):
 
 
 def respond(
-    name: str,
-    data: bytes,
-    environ: Mapping[str, str],
-    *,
-    rewrites: bool,
-    is_confined: bool = False,
-    record_edit: EditRecorder | None = None,
+    name: str, data: bytes, caller: Caller, *, rewrites: bool, record_edit: EditRecorder | None = None
 ) -> Response:
     """What the hook of the agent `name` prints, given its stdin. Raises ShellguardError if that cannot be judged.
 
@@ -93,9 +102,10 @@ def respond(
     if not isinstance(payload, dict):
         raise ShellguardError("the hook's input is not a JSON object")
     call = agent.read_call(payload)
-    hook = _Hook(agent, call, environ, record_edit, is_confined=is_confined)
+    call = replace(call, cwd=caller.realpath(os.path.join(caller.cwd, call.cwd)))
+    hook = _Hook(agent, call, caller, record_edit)
     reply = agent.reply(call, hook.after_tool() if call.is_over else hook.before_tool(rewrites=rewrites))
-    return Response("" if reply is None else json.dumps(reply) + "\n", hook.warnings)
+    return Response("" if reply is None else json.dumps(reply) + "\n", hook.warnings, hook.commands_session)
 
 
 def _request(agent: Agent, cwd: str, environ: Mapping[str, str]) -> Request:
@@ -109,22 +119,15 @@ def _request(agent: Agent, cwd: str, environ: Mapping[str, str]) -> Request:
 class _Hook:
     """The work on one call."""
 
-    def __init__(
-        self,
-        agent: Agent,
-        call: Call,
-        environ: Mapping[str, str],
-        record_edit: EditRecorder | None,
-        *,
-        is_confined: bool,
-    ) -> None:
-        self._agent, self._call, self._environ = agent, call, environ
-        self._record_edit, self._is_confined = record_edit, is_confined
+    def __init__(self, agent: Agent, call: Call, caller: Caller, record_edit: EditRecorder | None) -> None:
+        environ = caller.environ
+        self._agent, self._call, self._environ, self._realpath = agent, call, environ, caller.realpath
+        self._record_edit, self._is_confined = record_edit, caller.is_confined
         self._request = _request(agent, call.cwd, environ)
         try:
             self._effects = effects = agent.effects(call, environ)
             self._paths = {name: self._located(name) for name in (*effects.reads, *effects.searches, *effects.writes)}
-            self._directory = os.path.realpath(os.path.join(call.cwd, effects.directory))
+            self._directory = self._realpath(os.path.join(call.cwd, effects.directory))
         except ValueError as error:
             raise ShellguardError(f"the input of {call.tool} names no possible file: {error}") from None
         self._written = [self._paths[name] for name in effects.writes]
@@ -132,6 +135,7 @@ class _Hook:
         self._is_command_allowed = False
         self._rewritten: dict[str, Any] | None = self._effects.pinned
         self.warnings: list[str] = []
+        self.commands_session = ""
 
     def after_tool(self) -> Answer:
         if self._record_edit and self._written:
@@ -148,7 +152,7 @@ class _Hook:
         return Checker(self._request, self._environ).path_policy
 
     def _is_hidden(self, path: str) -> bool:
-        return self._path_policy.is_secret(os.path.realpath(path))
+        return self._path_policy.is_secret(self._realpath(path))
 
     def before_tool(self, *, rewrites: bool) -> Answer:
         agent, call, command = self._agent, self._call, self._effects.command
@@ -191,7 +195,7 @@ class _Hook:
         return Answer(decision, self._refuse(deciding, ruling), self._rewritten if decision == "ask" else None)
 
     def _located(self, name: str) -> str:
-        return os.path.realpath(os.path.join(self._call.cwd, locations.at_home(name, locations.home(self._environ))))
+        return self._realpath(os.path.join(self._call.cwd, locations.at_home(name, locations.home(self._environ))))
 
     def _judge_command(self, checker: Checker, *, is_guarded: bool) -> Iterator[_Judged]:
         if (text := self._effects.command) is None:
@@ -300,7 +304,9 @@ class _Hook:
             environ.get("SHELLGUARD_SESSION") or f"{self._agent.name}-{self._call.session_id[-12:]}"
         )
         variables["SHELLGUARD_PROJECT"] = environ.get("SHELLGUARD_PROJECT") or self._request.project
+        encoded = {os.fsencode(name): os.fsencode(value) for name, value in {**environ, **variables}.items()}
+        self.commands_session = folder_named(variables["SHELLGUARD_SESSION"], encoded)
         assignments = [f"{name}={shlex.quote(value)}" for name, value in variables.items()]
         if folder := self._agent.programs_dir(text, environ):
             assignments.append(f'PATH="$PATH":{shlex.quote(folder)}')
-        return " ".join([*assignments, shlex.join([shim_path(environ), "-c", text])])
+        return " ".join([*assignments, shlex.join([shim_path(environ, self._call.cwd), "-c", text])])

@@ -10,7 +10,7 @@ from shellguard.agents.options import before_operands
 from shellguard.cli import common
 from shellguard.client.confined import ask_launcher, launchers_folder
 from shellguard.policy.sources import Request
-from shellguard.protocol.confinement import CallHook, HookAnswered
+from shellguard.protocol.hooks import CallHook, HookAnswered
 from shellguard.protocol.inside import is_inside
 from shellguard.system import signals
 from shellguard.system.errors import ShellguardError
@@ -114,12 +114,18 @@ def hook_parser() -> ArgumentParser:
 def hook(options: Namespace) -> int:
     """Any failure ends in exit status 2, which blocks the tool in every agent."""
     data = sys.stdin.buffer.read(hooks.MAX_INPUT)
-    response: hooks.Response | HookAnswered
     if is_inside() and (launcher := launchers_folder()):
-        call = CallHook(agent=options.agent, rewrites=options.rewrite, input=data)
-        response = ask_launcher(launcher, call, HookAnswered)
+        answer = ask_launcher(
+            launcher, CallHook(agent=options.agent, rewrites=options.rewrite, input=data), HookAnswered
+        )
     else:
-        response = hooks.respond(options.agent, data, os.environ, rewrites=options.rewrite)
-    common.warn_of(response.warnings)
-    sys.stdout.write(response.stdout)
+        caller = hooks.Caller(environ=os.environ, cwd=os.getcwd())
+        response = hooks.respond(options.agent, data, caller, rewrites=options.rewrite)
+        if response.commands_session and not os.environ.get("SHELLGUARD_SESSION"):
+            from shellguard.client.sessions import send_hooks_to
+
+            send_hooks_to(response.commands_session)
+        answer = response.message()
+    sys.stderr.write(answer.stderr)
+    sys.stdout.write(answer.stdout)
     return 0

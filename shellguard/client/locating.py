@@ -1,4 +1,4 @@
-"""Finds the session that a caller belongs to, and connects to it."""
+"""Finds the session that a caller belongs to, and connects to it. native.c does the same."""
 
 import _socket
 import posix
@@ -8,6 +8,7 @@ from shellguard import __version__
 _LAUNCHERS = (b"env", b"timeout", b"nice", b"nohup", b"setsid", b"stdbuf", b"time", b"xargs", b"flock", b"strace")
 _SHELLS = (b"sh", b"dash", b"bash", b"zsh")
 _PF_FORKNOEXEC = 0x40
+INSTALLATION = f"{__file__} {__version__}"  # each has supervisors of its own
 
 
 class SessionAddress:
@@ -74,8 +75,7 @@ def _session_folder(environ: "dict[bytes, bytes]", identity: str) -> str:
             home = pwd.getpwuid(posix.getuid()).pw_dir.encode()
         state = home + b"/.local/state"
     settings = [environ.get(name, b"") for name in (b"HOME", b"XDG_CONFIG_HOME", b"SHELLGUARD_PROJECT")]
-    installation = f"{__file__} {__version__}"  # each has supervisors of its own
-    key = b"\0".join([f"{identity} {installation}".encode("utf-8", "surrogateescape"), *settings])
+    key = b"\0".join([f"{identity} {INSTALLATION}".encode("utf-8", "surrogateescape"), *settings])
     return f"{_text(state)}/shellguard/sessions/{int.from_bytes(key, 'big') % (2**61 - 2373):016x}"
 
 
@@ -98,8 +98,18 @@ def connect(folder: str) -> "_socket.socket | None":
     return connection
 
 
+def folder_named(name: str, environ: "dict[bytes, bytes]") -> str:
+    return _session_folder(environ, f"{name} {(0, '')}")
+
+
 def named(name: str, environ: "dict[bytes, bytes]") -> SessionAddress:
-    return SessionAddress(_session_folder(environ, f"{name} {(0, '')}"), name, 0)
+    return SessionAddress(folder_named(name, environ), name, 0)
+
+
+def hooks_link(folder: str) -> str:
+    """Where the hooks of a session that has not begun look next. It may lead to the one that their commands go to."""
+    state, _, key = folder.rpartition("/sessions/")
+    return f"{state}/hooks/{key}"
 
 
 def reserve_streams() -> None:

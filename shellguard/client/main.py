@@ -1,4 +1,7 @@
-"""The client: hands a command line and its descriptors to the supervisor, and ends as the command did."""
+"""The client: hands a command line and its descriptors to the supervisor, and ends as the command did.
+
+native.c does the same for a caller without a terminal.
+"""
 
 import _signal
 import _socket
@@ -63,7 +66,7 @@ def as_utf8(text: str) -> str:
     return text.encode(sys.getfilesystemencoding(), "surrogateescape").decode("utf-8", "surrogateescape")
 
 
-def _environment() -> bytes:
+def environment() -> bytes:
     # Python may add LC_CTYPE as it starts, so look at what it was given.
     given = locating.read("/proc/self/environ") if b"LC_CTYPE" in posix.environ else b""
     added = b"LC_CTYPE" if 0 < len(given) < 4096 and b"LC_CTYPE=" not in given else None
@@ -96,7 +99,7 @@ def _request(arguments: list[str], options: RunOptions, numbers: list[int], term
     by_python = (_signal.SIGPIPE, _signal.SIGXFSZ)  # it ignores these whatever its caller did
     return Run(
         arguments=list(map(as_utf8, arguments)),
-        environment=_environment(),
+        environment=environment(),
         cwd=as_utf8(cwd),
         umask=posix.umask(0o077),
         pid=posix.getpid(),

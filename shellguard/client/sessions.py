@@ -11,7 +11,7 @@ from typing import TypeVar
 
 from msgspec import Struct
 
-from shellguard.client.locating import connect
+from shellguard.client.locating import connect, hooks_link, locate
 from shellguard.protocol import folders, wire
 from shellguard.protocol.control import (
     SUPERVISOR,
@@ -30,6 +30,7 @@ from shellguard.protocol.folders import Identity
 from shellguard.system import locations, processes
 
 _ANSWER_SECONDS = 5
+_START_SECONDS = 3600  # from a hook to the session of its command, which a person may have to approve
 _STEP_SECONDS = 120  # one of many files takes long to write
 
 Reply = TypeVar("Reply", bound=wire.Message)
@@ -69,6 +70,17 @@ def write_steps(environ: Mapping[str, str], project: str) -> None:
     for folder in folders.session_folders(environ):
         if (identity := folders.read_identity(folder)) and identity.project == project:
             _ask(folder, WriteSteps(), StepsWritten)
+
+
+def send_hooks_to(folder: str) -> None:
+    """Let this session answer the calling agent's later hooks. Its name is in their input, which no client reads."""
+    link = hooks_link(locate().folder)
+    with suppress(OSError):  # then they judge by themselves
+        for entry in os.scandir(locations.make_private_dir(os.path.dirname(link))):
+            is_old = time.time() - entry.stat(follow_symlinks=False).st_mtime > _START_SECONDS
+            if entry.path == link or (is_old and not os.path.exists(entry.path)):
+                os.unlink(entry.path)
+        os.symlink(folder, link)
 
 
 def _listening_process(folder: str) -> int:

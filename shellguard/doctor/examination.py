@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping
 
+from shellguard.client import native
 from shellguard.container.image import describe
 from shellguard.doctor.agents import examine_agents
 from shellguard.doctor.backends import try_backend
@@ -33,6 +34,7 @@ def examine(environ: Mapping[str, str], cwd: str) -> list[Finding]:
     container = describe(policy or Policy(), environ)
     findings += [
         Finding("container", "ok" if container["state"] == "ready" else "absent", container["detail"]),
+        _client(),
         *examine_agents(environ),
         _undo(policy or Policy(), environ, cwd),
         _log(environ),
@@ -47,6 +49,12 @@ def examine(environ: Mapping[str, str], cwd: str) -> list[Finding]:
         if working
         else Finding("sandbox", "failed", failure),
     ]
+
+
+def _client() -> Finding:
+    if fault := native.fault():
+        return Finding("client", "ok", f"Python, which is slower: {fault}")
+    return Finding("client", "ok", "native")
 
 
 def _undo(policy: Policy, environ: Mapping[str, str], cwd: str) -> Finding:

@@ -1,4 +1,4 @@
-"""All that a confined agent can ask of its launcher. Its shim sends `commands.Run`, and its hook `CallHook`."""
+"""A launcher's replies to its confined agent, whose shim sends `commands.Run`, and whose hook `hooks.CallHook`."""
 
 from shellguard.protocol.wire import Message
 
@@ -9,17 +9,6 @@ class Handed(Message, tag="handed"):
     """A connection to the commands' supervisor, on which the request has been sent."""
 
     descriptors: list[int] = []
-
-
-class CallHook(Message, tag="call-hook"):
-    agent: str
-    rewrites: bool
-    input: bytes
-
-
-class HookAnswered(Message, tag="hook-answered"):
-    stdout: str
-    warnings: list[str] = []
 
 
 class NotServed(Message, tag="not-served"):

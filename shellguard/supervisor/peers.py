@@ -25,6 +25,11 @@ def is_trusted_peer(connection: socket.socket) -> bool:
     return peer.uid == os.getuid() and _isolation(str(peer.pid)) == _own_isolation()
 
 
+def peer_pid(connection: socket.socket) -> int:
+    """0 where there is no /proc to look it up in."""
+    return processes.peer_of(connection).pid if sys.platform == "linux" else 0
+
+
 @cache
 def _own_isolation() -> _Isolation:
     return _isolation("self")

@@ -17,12 +17,15 @@ from typing import NoReturn
 
 from msgspec.structs import replace
 
+from shellguard.client import shim
 from shellguard.protocol import control, folders, wire
 from shellguard.protocol.commands import FAILED, Exit, Note, Retry, Run
+from shellguard.protocol.hooks import CallHook
 from shellguard.supervisor.channel import Channel
 from shellguard.supervisor.contexts import PolicyContext
 from shellguard.supervisor.failures import failure_note
-from shellguard.supervisor.peers import is_trusted_peer
+from shellguard.supervisor.peers import is_trusted_peer, peer_pid
+from shellguard.supervisor.request import environ_of
 from shellguard.supervisor.resources import Resources, lift_soft_limits
 from shellguard.supervisor.session import Session
 from shellguard.system import linux, locations, logs
@@ -30,6 +33,7 @@ from shellguard.system.errors import ShellguardError
 from shellguard.system.threads import in_background
 
 IDLE_SECONDS = 8 * 3600
+_REQUESTS = (Run, CallHook, control.GetStatus, control.Approve, control.WriteSteps, control.BeginStep, control.Stop)
 _SPARE_THREADS = 3
 _SWEEP_AFTER_SECONDS = 2  # so that it does not slow the first command
 
@@ -82,6 +86,9 @@ class Supervisor:
         earlier = earlier if earlier and earlier.is_handed_over else None
         session = Session(start, earlier)
         kept = (folders.OWN_TEMPORARY, folders.HOST_TEMPORARY) if earlier else ()
+        if not session.is_private:
+            with suppress(ShellguardError):  # the command says that there is no bash
+                shim.renew_existing(environ_of(start.first.environment), start.first.cwd)
         try:
             return cls._occupy(start.folder, session, kept)
         except OSError as error:
@@ -167,9 +174,7 @@ class Supervisor:
                 return
             is_early = not wire.has_input(connection)  # the shim connects before it puts its request together
             checked = self._session.check_ahead() if is_early else None
-            request = wire.receive(
-                connection, Run, control.GetStatus, control.Approve, control.WriteSteps, control.BeginStep, control.Stop
-            )
+            request = wire.receive(connection, *_REQUESTS)
             if isinstance(request, Run):
                 _require_numbered(request)
         except Exception as error:
@@ -179,6 +184,11 @@ class Supervisor:
         match request:
             case Run():
                 self._run(request, Channel(connection), checked)
+            case CallHook():
+                from shellguard.supervisor import hooks  # not on the first command's path
+
+                if answer := hooks.answer(request, peer_pid(connection)):
+                    _tell(connection, answer)
             case control.GetStatus():
                 _tell(connection, self._session.status())
             case control.Approve():

@@ -15,7 +15,8 @@ from shellguard.client.main import send_request
 from shellguard.network.relay import serve, stop
 from shellguard.protocol import folders, wire
 from shellguard.protocol.commands import Run, RunOptions
-from shellguard.protocol.confinement import CallHook, Handed, HookAnswered, NotServed
+from shellguard.protocol.confinement import Handed, NotServed
+from shellguard.protocol.hooks import CallHook, HookAnswered
 from shellguard.system import bootstrap, logs, processes
 from shellguard.system.errors import ShellguardError
 from shellguard.system.messages import describe
@@ -81,10 +82,8 @@ class Server:
             return []
 
         self._begin_step("")
-        response = hooks.respond(
-            call.agent, call.input, self._environ, rewrites=call.rewrites, is_confined=True, record_edit=name_step
-        )
-        return HookAnswered(stdout=response.stdout, warnings=response.warnings)
+        caller = hooks.Caller(environ=self._environ, cwd=os.getcwd(), is_confined=True)
+        return hooks.respond(call.agent, call.input, caller, rewrites=call.rewrites, record_edit=name_step).message()
 
     def _begin_step(self, text: str) -> dict[str, str]:
         """End the undo step of the agent's own edits so far. Returns the environment that the agent began with."""

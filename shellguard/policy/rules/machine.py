@@ -19,8 +19,8 @@ from shellguard.system import locations
 from shellguard.system.paths import ancestors, is_within
 
 _STATE_ENTRIES = (
-    "audit", "authored", "cache", "clones", "kept", "launches", "logs", "projects", "sessions", "trust.json", "undo",
-    "untracked",
+    "audit", "authored", "cache", "clones", "hooks", "kept", "launches", "logs", "projects", "sessions", "trust.json",
+    "undo", "untracked",
 )  # fmt: skip
 
 

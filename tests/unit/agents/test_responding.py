@@ -17,11 +17,12 @@ def project(tmp_path):
     return tmp_path / "project"
 
 
-def output(project, tool, given, policy="", variables=None, **options):
+def output(project, tool, given, policy="", variables=None, is_confined=False, **options):
     (file := project.parent / "policy.yaml").write_text(policy)
     environ = {"HOME": str(project.parent), "SHELLGUARD_POLICY": str(file), **(variables or {})}
     payload = json.dumps({"cwd": str(project), "tool_name": tool, "tool_input": given}).encode()
-    stdout = hooks.respond("claude", payload, environ, rewrites=False, **options).stdout
+    caller = hooks.Caller(environ=environ, cwd="/", is_confined=is_confined)
+    stdout = hooks.respond("claude", payload, caller, rewrites=False, **options).stdout
     return json.loads(stdout)["hookSpecificOutput"] if stdout else {}
 
 
