@@ -133,7 +133,7 @@ print(statistics.median(timed() for _ in range(100)))"""
         time.sleep(1)
         medians.append(float(world.run(PYTHON, "-c", timer, shell, check=True).stdout))
         stop = world.write("stop")
-        print(f"  rounds of each storm in {Path(shell).parent.name and 'ours' or shell}:", end=" ")
+        print(f"  rounds of each storm in {(Path(shell).parent.name and 'ours') or shell}:", end=" ")
         print(*(len(each.communicate()[0]) for each in running))
         stop.unlink()
     ours, floor = medians

@@ -1,6 +1,7 @@
 """All that a decision may go by, besides its event."""
 
 from collections.abc import Callable, Collection
+from functools import cached_property
 from posixpath import dirname
 
 from msgspec import Struct, field
@@ -12,7 +13,7 @@ from shellguard.policy.rules.paths import PathPolicy
 from shellguard.policy.verdict import Ruling
 from shellguard.sandbox.networks import Network
 from shellguard.sandbox.views import FileView
-from shellguard.system.paths import ancestors
+from shellguard.system.paths import ancestors, is_within
 
 
 class MovedFiles:
@@ -27,7 +28,7 @@ class MovedFiles:
         self.folders.update(ancestors(dirname(path)))
 
 
-class GateContext(Struct, frozen=True, kw_only=True):
+class GateContext(Struct, frozen=True, kw_only=True, dict=True):
     """For one command line. A shell that is held open gets a new one with each."""
 
     judge: Judge  # that sees files as the command does
@@ -44,6 +45,17 @@ class GateContext(Struct, frozen=True, kw_only=True):
     # Git is about to change these keys of a protected config file. It may raise OSError, which stops that.
     before_git_setting: Callable[[Collection[str]], None] = lambda keys: None
 
-    @property
+    @cached_property
     def path_policy(self) -> PathPolicy:
         return self.judge.path_policy
+
+    @cached_property
+    def unmade_places(self) -> list[str]:
+        """The writable places that the sandbox lacks. Only what exists can be mounted."""
+        path_policy = self.path_policy
+        return [
+            place
+            for place in path_policy.writable
+            if not any(is_within(place, each) for each in self.files.confinement.writable)
+            and not (path_policy.is_private(place) or path_policy.is_scratch(place))
+        ]

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from shellguard.gate import listener
 from shellguard.gate.context import GateContext
 from shellguard.gate.deciding import decide
-from shellguard.gate.decisions import Allow, Ask, Connect, Decision, Deny, Emulate, Launched
+from shellguard.gate.decisions import ALLOW, Allow, Ask, Connect, Decision, Deny, Emulate, Launched
 from shellguard.gate.decoding.decoder import Decoder
 from shellguard.gate.decoding.memory import Memory
 from shellguard.gate.decoding.paths import NoSuchFileError
@@ -44,7 +44,14 @@ class Gate:
     """Belongs to its command's thread. Others may read `pids`, and replace `context`."""
 
     def __init__(
-        self, slot: Slot, context: GateContext, *, approver: Approver, emulator: Emulator, observers: Sequence[Observer]
+        self,
+        slot: Slot,
+        context: GateContext,
+        *,
+        approver: Approver,
+        emulator: Emulator,
+        observers: Sequence[Observer],
+        pace: Pace,
     ) -> None:
         assert slot.listener is not None
         self.listener = slot.listener
@@ -57,7 +64,7 @@ class Gate:
         self._memory = Memory()
         self._decoder: Decoder | None = None
         self._has_started = False
-        self._pace = Pace(self.listener)
+        self._pace = pace
 
     def answer(self) -> None:
         """Answer the call that is waiting, and those that follow close behind it."""
@@ -91,6 +98,7 @@ class Gate:
     def _answer_one(self) -> None:
         if (call := listener.receive(self.listener)) is None:
             return
+        self._pace.received(call.pid)
         context = self.context
         reply: Reply
         try:
@@ -98,7 +106,7 @@ class Gate:
             self._emulator.checkouts.catch_up(event, context)
             if event is None:
                 reply = PROCEED
-            elif _may_wait(decision := decide(event, context)):
+            elif (decision := decide(event, context)) is not ALLOW and _may_wait(decision):
                 in_background("held call", self._answer_later, os.dup(self.listener), call, event, decision, context)
                 return
             else:
@@ -138,6 +146,9 @@ class Gate:
 
     def _carry_out(self, event: Event, decision: Decision, context: GateContext) -> Reply:
         try:
+            if decision is ALLOW:  # as nearly every call is
+                self._tell(event, ALLOW.ruling, context)
+                return PROCEED
             return self._act(event, decision, context)
         except ObjectionError as objection:
             return self._act(event, Deny(objection.ruling, errno.EPERM), context)

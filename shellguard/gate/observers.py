@@ -43,16 +43,16 @@ class AuditObserver:
     def observe(self, event: Event | Unjudged, ruling: Ruling, context: GateContext) -> None:
         is_allowed, audited = ruling.verdict == "allow", context.judge.policy.audit.files
         match event:
-            case Change() | Read() if not is_allowed:
-                action = event.action if isinstance(event, Change) else "read"
-                self._record(FileEvent(action=action, path=event.path, verdict="deny", rule=ruling.rule))
-            case Change() if audited != "off" and event.action != "attributes":
+            case Change() if is_allowed and audited != "off" and event.action != "attributes":
                 self._bulk = self._bulk or BulkFolders(context.path_policy)
                 if audited != "all" and (folder := self._bulk.around(event)):
                     self._count(folder, event.action)
                 else:
                     source = event.source or UNSET
                     self._record(FileEvent(action=event.action, path=event.path, source=source, verdict="allow"))
+            case Change() | Read() if not is_allowed:
+                action = event.action if isinstance(event, Change) else "read"
+                self._record(FileEvent(action=action, path=event.path, verdict="deny", rule=ruling.rule))
             case Read() if audited == "all":
                 self._record(FileEvent(action="read", path=event.path, verdict="allow"))
             case Exec():

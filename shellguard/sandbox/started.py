@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
 from msgspec import Struct
 
@@ -67,9 +68,13 @@ class Sandbox(Struct, frozen=True, kw_only=True, eq=False):
     def slot(self) -> Slot:
         return self.spawner.slot()
 
+    def prepare_slot(self) -> None:
+        with suppress(OSError):  # the next command asks again, and says what is wrong
+            self.spawner.prepare()
+
     def prepare(self) -> None:
-        """Have a slot made for the next command."""
-        self.spawner.prepare()
+        """For the next command, once one has ended."""
+        self.prepare_slot()
         self.spawner.backend.refresh()
 
     def gaps(self) -> list[str]:

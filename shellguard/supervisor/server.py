@@ -161,8 +161,10 @@ class Supervisor:
             if is_last:
                 in_background("connection", self._accept)
             if connection:
+                self._session.traffic.arrive()
                 with connection:
                     self._handle(connection)
+                self._session.traffic.settle()
             else:
                 time.sleep(0.05)  # out of descriptors for now
             if self._accepting >= _SPARE_THREADS:
@@ -220,6 +222,7 @@ class Supervisor:
         else:
             channel.send(served.reply)
         channel.close()
+        session.traffic.settle()
         if served.command:
             session.linger(served.command)
         if self._is_ending:

@@ -16,6 +16,7 @@ from shellguard.agents.preludes import Preludes
 from shellguard.agents.wrappers import Wrapper
 from shellguard.audit.sinks import TrailFile, timestamp
 from shellguard.audit.trail import Trail
+from shellguard.gate.traffic import Traffic
 from shellguard.network.callers import Caller
 from shellguard.policy import display
 from shellguard.policy.git.repositories import Unstaged
@@ -54,8 +55,6 @@ from shellguard.system.errors import ShellguardError
 from shellguard.system.messages import plain
 from shellguard.system.transactions.recovery import recover
 from shellguard.undo.store import Store
-
-_YIELD_SECONDS = 0.002  # the client and its caller get the processors before the next slot is forked
 
 
 class _Nobody:
@@ -111,6 +110,7 @@ class Session:
         store = Store.of(wanted.state_dir, wanted.project)
         undo = SessionUndo(store=store, session=self.identity.id, project=wanted.project, outreach=outreach)
         self.approvals = Approvals(trail, ConsolePresence(environ))
+        self.traffic = Traffic()
         self._authorship = Authorship()
         self._remotes = SessionRemotes(wanted.project, environ, is_copy=is_copy)
         self._parts = SessionParts(
@@ -121,6 +121,7 @@ class Session:
             opened_masks=OpenedMasks(os.path.join(start.folder, "shared")),
             checkouts=SessionCheckouts.begin(wanted.project, start.folder, wanted.state_dir),
             remotes=self._remotes,
+            traffic=self.traffic,
             undo=None if is_copy else undo,
             agent=recognition.agent_named([name, *processes.arguments(self.owner)[:3]]),
             outlives_command=agent is not None or not self.is_private,
@@ -213,7 +214,6 @@ class Session:
 
     def linger(self, command: Command) -> None:
         """Go on judging what a command has left running, once its client has been let go."""
-        time.sleep(_YIELD_SECONDS)
         try:
             command.linger()
         finally:

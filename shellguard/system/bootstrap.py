@@ -33,7 +33,9 @@ def prelude(*, with_libraries: bool) -> str:
 
 def launcher(*, with_libraries: bool = True) -> list[str]:
     """A command that takes the name of one of our modules as its next argument, and runs that module's `main()`."""
-    source = f"{prelude(with_libraries=with_libraries)}; __import__(sys.argv.pop(1), fromlist=['main']).main()"
+    # Importing makes no garbage, and collecting meanwhile would be a tenth of it.
+    load = "import gc; gc.disable(); module = __import__(sys.argv.pop(1), fromlist=['main']); gc.freeze(); gc.enable()"
+    source = f"{prelude(with_libraries=with_libraries)}; {load}; module.main()"
     return [interpreter(), *OPTIONS, "-c", source]
 
 

@@ -71,7 +71,7 @@ class Savepoint:
 
     def settle(self) -> None:
         """The program has finished the changes so far. Any further change of those files is somebody else's."""
-        self._after |= {path: self._disk.version(path) for path in self._unsettled}
+        self._after |= {path: self._disk.version(path) for path in sorted(self._unsettled)}  # folder by folder
         self._unsettled.clear()
 
     def is_edited(self, path: str) -> bool:

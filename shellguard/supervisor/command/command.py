@@ -20,6 +20,8 @@ from shellguard.gate.emulation import Emulator
 from shellguard.gate.git.reverting import partial_revert
 from shellguard.gate.loop import Gate
 from shellguard.gate.observers import AuditObserver, HiddenFilesObserver, SocketObserver
+from shellguard.gate.pace import Pace
+from shellguard.gate.traffic import Traffic
 from shellguard.policy import display
 from shellguard.policy.git.repositories import Unstaged
 from shellguard.policy.permissions import NewPlace
@@ -72,6 +74,7 @@ class SessionParts(Struct, frozen=True, kw_only=True):
     opened_masks: OpenedMasks
     checkouts: SessionCheckouts
     remotes: SessionRemotes
+    traffic: Traffic
     undo: SessionUndo | None  # None in a review run, whose copy is its own undo
     agent: str | None
     outlives_command: bool  # so that there is time for `shellguard approve`
@@ -141,6 +144,7 @@ class Command:
                     self._file_sizes,
                     self._checkouts,
                 ],
+                pace=Pace(slot.listener, session.traffic, self.recorder.flush),
             )
         self._job = Job(slot, self._gate, channel, self.recorder, self.steps, context.policy)
 
@@ -199,9 +203,8 @@ class Command:
         self._checkouts.close()
 
     def linger(self) -> None:
-        """Have the next command's slot made, and go on judging what this one has left running."""
-        with suppress(OSError):  # the next command asks again, and says what is wrong
-            self._context.sandbox.prepare()
+        """Get the sandbox ready for the next command, and go on judging what this one has left running."""
+        self._context.sandbox.prepare()
         self._job.linger()
 
     def _environment(self) -> dict[str, str]:
@@ -322,6 +325,8 @@ class Command:
         )
         while descriptors:
             os.close(descriptors.popitem()[1])
+        if self._session.outlives_command:
+            self._context.sandbox.prepare_slot()  # on another processor, while bash starts
         try:
             return self._checkouts.status(self._job.wait())
         finally:

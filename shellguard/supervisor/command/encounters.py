@@ -14,7 +14,7 @@ from shellguard.policy.rules.hosts import is_loopback
 from shellguard.policy.rules.probes import is_done_without
 from shellguard.policy.verdict import Ruling
 from shellguard.supervisor.command.worktrees import worktree_command
-from shellguard.system.paths import is_within, overlap
+from shellguard.system.paths import overlap
 
 OUTSIDE = "filesystem.allow_write"  # the rule that refuses a write outside the writable places
 _GIT_SETTINGS = "filesystem.allow_git_settings"
@@ -44,6 +44,11 @@ class Encounters:
     def observe(self, event: Event | Unjudged, ruling: Ruling, context: GateContext) -> None:
         is_allowed, path_policy = ruling.verdict == "allow", context.path_policy
         match event:
+            case Change() if not is_allowed and any(each.key == _GIT_SETTINGS for each in ruling.permissions):
+                self.git_setting = ruling
+                self.hides_failure |= _is_under_husky(event)
+            case Change():
+                self._look_at_place(event, context)
             case Exec() if is_allowed:
                 self._stop_worktree_outside(event, context)
             case ConnectInet() if context.files.root and event.is_tcp and is_loopback(event.host):
@@ -54,11 +59,6 @@ class Encounters:
                 _keep(self.hidden, event.path)
             case Read() if not is_allowed:
                 self.block(Blocked("read", event.path, ruling))
-            case Change() if not is_allowed and any(each.key == _GIT_SETTINGS for each in ruling.permissions):
-                self.git_setting = ruling
-                self.hides_failure |= _is_under_husky(event)
-            case Change():
-                self._look_at_place(event, context)
 
     def will_explain(self, ruling: Ruling) -> bool:
         """Whether this refusal gets its note at the line's end."""
@@ -80,7 +80,7 @@ class Encounters:
     def _look_at_place(self, change: Change, context: GateContext) -> None:
         """The policy may allow what the sandbox cannot: to create a writable place, or to delete one."""
         path, confinement = change.path, context.files.confinement
-        for place in _unmade_around(path, context):
+        for place in _unmade_around(path, context) if context.unmade_places else ():
             self._meet_unmade(NewPlace(place, is_folder=change.action != "write" or path != place))
         is_place = change.action == "delete" and path in confinement.writable
         if is_place and not context.path_policy.is_writable(os.path.dirname(path)):
@@ -109,16 +109,8 @@ class Encounters:
 
 
 def _unmade_around(path: str, context: GateContext) -> list[str]:
-    """The writable places above or beneath `path` that the sandbox lacks. Only what exists can be mounted."""
-    present, path_policy = context.files.confinement.writable, context.path_policy
-    return [
-        place
-        for place in path_policy.writable
-        if place not in present
-        and overlap(path, place)
-        and not any(is_within(place, each) for each in present)
-        and not (path_policy.is_private(place) or path_policy.is_scratch(place))
-    ]
+    """The writable places above or beneath `path` that the sandbox lacks."""
+    return [place for place in context.unmade_places if overlap(path, place)]
 
 
 def _keep(kept: dict[str, None], path: str) -> None:
