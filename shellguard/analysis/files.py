@@ -11,6 +11,7 @@ from shellguard.system.paths import normalize
 
 MAX_SCRIPT = 256 * 1024
 MAX_MATCHES = 256
+_MAX_RECURSION = 64
 
 
 class Files(Protocol):
@@ -35,6 +36,9 @@ class Files(Protocol):
 
     def resolve(self, path: str) -> str:
         """`path` without symbolic links and `..`."""
+
+    def resolver(self) -> Callable[[str], str]:
+        """`resolve` for many normalized paths at one moment. It may look at each folder only once."""
 
     def matches(self, pattern: str) -> list[str]:
         """Some of the paths that a glob matches."""
@@ -75,6 +79,9 @@ class ImaginaryFiles:
 
     def resolve(self, path: str) -> str:
         return normalize(path)
+
+    def resolver(self) -> Callable[[str], str]:
+        return self.resolve
 
     def matches(self, pattern: str) -> list[str]:
         return []
@@ -139,6 +146,19 @@ class RealFiles:
                     resolved = "" if target.startswith("/") else resolved
                     pending += target.split("/")[::-1]
         return resolved or "/"
+
+    def resolver(self) -> Callable[[str], str]:
+        known: dict[str, str] = {"": ""}
+
+        def resolve(path: str) -> str:
+            if path not in known:
+                folder, _, name = path.rpartition("/")
+                if path.count("/") > _MAX_RECURSION or self._link(last := f"{resolve(folder).rstrip('/')}/{name}"):
+                    last = self.resolve(path)
+                known[path] = last
+            return known[path]
+
+        return resolve
 
     def _link(self, path: str) -> str | None:
         if path.startswith(("/proc/", "/dev/fd", "/dev/std")):

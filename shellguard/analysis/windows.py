@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Callable
 from itertools import islice
 
 from shellguard.analysis.files import MAX_MATCHES, RealFiles
@@ -42,6 +43,9 @@ class WindowsFiles(RealFiles):
             return normalize(_from_windows(os.path.realpath(native))) if (native := _to_windows(path)) else path
         except (OSError, ValueError):
             return path
+
+    def resolver(self) -> Callable[[str], str]:
+        return self.resolve
 
     def matches(self, pattern: str) -> list[str]:
         import glob

@@ -65,12 +65,13 @@ class Judge:
         self.path_policy = path_policy
         self.policy = path_policy.policy
         self.backstop = backstop
-        commands = self.policy.command
-        self._rules = Rulebook(
-            [*commands.deny, *commands.ask, *commands.allow, *self.policy.builtin_rules], path_policy
-        )
         self._indifferent: dict[str, bool] = {}
         self.reached: set[tuple[str, str | None]] | None = None  # if a set, it collects the rules that decide
+
+    @cached_property
+    def _rules(self) -> Rulebook:
+        commands = self.policy.command
+        return Rulebook([*commands.deny, *commands.ask, *commands.allow, *self.policy.builtin_rules], self.path_policy)
 
     def text(self, text: str, state: State) -> Verdict:
         return self.follow(text, state)[0]

@@ -6,9 +6,6 @@ import re
 from collections.abc import Mapping
 from functools import cache
 
-from shellguard.policy.files.credentials import presets
-from shellguard.policy.files.document import decode
-from shellguard.policy.files.reader import read_policy_file
 from shellguard.policy.model import Policy, PolicyError
 from shellguard.policy.rules.registry_files import URL_LOGIN, holds_login, settings_files
 from shellguard.policy.sources import read_file
@@ -38,6 +35,9 @@ def policy_line(preset: str) -> str:
 
 @cache
 def _preset_by_variable() -> dict[str, str]:
+    from shellguard.policy.files.credentials import presets  # PyYAML is slow to import, and only a failure needs this
+    from shellguard.policy.files.reader import read_policy_file
+
     found: dict[str, str] = {}
     for preset, path in presets().items():
         settings = read_policy_file(read_file(path) or b"", path, may_be_pack=True).settings
@@ -92,6 +92,8 @@ def line_for_dotenv(path: str, spelled: str, policy: Policy) -> str | None:
 
 def _text(path: str) -> str:
     """Nothing, if it cannot be read or is too large."""
+    from shellguard.policy.files.document import decode
+
     try:
         return decode(read_file(path) or b"", path)
     except PolicyError:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
+from functools import lru_cache
 
 import msgspec
 
@@ -77,7 +78,12 @@ def load(request: Request) -> tuple[Policy, Sources]:
     shipped = cache.stamp(entry.path for folder in folders for entry in os.scandir(folder) if entry.is_file())
     key = f"policy {msgspec.structs.replace(request, moved_homes={})!r}"  # those are filled in after loading
     packed, sources = cache.cached(key, shipped, build, lambda stored: are_unchanged(stored[1]))
-    return msgspec.msgpack.decode(packed, type=Policy), sources
+    return _unpacked(packed), sources
+
+
+@lru_cache(maxsize=1)  # a supervisor loads the same one for each call of a hook
+def _unpacked(packed: bytes) -> Policy:
+    return msgspec.msgpack.decode(packed, type=Policy)
 
 
 class BatchLoader:

@@ -186,6 +186,7 @@ class Sandbox(Struct, frozen=True):
     docker: bool = False
     confine_agent: bool = False
     devices: list[str] = []
+    gate: Literal["full", "programs"] = "full"
 
 
 class Container(Struct, frozen=True):

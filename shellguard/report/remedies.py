@@ -77,7 +77,7 @@ class Remedies:
             return ruling.verdict == "deny" and not ruling.permissions
         if key in ("filesystem.allow_write", "filesystem.allow_read"):
             path = os.path.join(paths.project, split_glob(text)[0])
-            groups = paths.hidden.groups(path) + (paths.protected.groups(path) if key.endswith("write") else [])
+            groups = [*paths.hidden.groups(path), *(paths.protected.groups(path) if key.endswith("write") else [])]
             return any(not group.pack for group in groups)
         return key.startswith("git.") and self.checker.policy.value(key) == "deny"
 

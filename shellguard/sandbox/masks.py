@@ -9,7 +9,6 @@ import sys
 import threading
 import time
 from collections.abc import Iterable
-from contextlib import suppress
 
 from shellguard.system import linux
 from shellguard.system.digests import digest_of
@@ -25,11 +24,13 @@ _FOLDER = "masks"
 def mask_for(path: str, shared: str) -> str:
     """The file to mount over `path`, relative to the session's shared folder."""
     mask = f"{_FOLDER}/{digest_of(path)}"
-    with suppress(OSError):
-        os.mkdir(f"{shared}/{_FOLDER}", 0o700)
-    with suppress(OSError):
+    try:
+        if not os.path.isdir(f"{shared}/{_FOLDER}"):
+            os.mkdir(f"{shared}/{_FOLDER}", 0o700)
         os.link(f"{shared}/empty", f"{shared}/{mask}")
-    return mask if os.path.exists(f"{shared}/{mask}") else "empty"  # that hides just as well
+    except OSError:
+        return mask if os.path.exists(f"{shared}/{mask}") else "empty"  # that hides just as well
+    return mask
 
 
 class OpenedMasks:

@@ -11,6 +11,7 @@ import stat
 import sys
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 
 from shellguard.analysis.windows import shell_path
 from shellguard.policy.model import PathGroup
@@ -178,7 +179,7 @@ class Planner:
         return [path for path in paths if self.files.exists(path) and stat.S_ISSOCK(os.stat(path).st_mode)]
 
     def _patterns(self, groups: Sequence[PathGroup]) -> list[GuardPattern]:
-        expand = self.path_policy.patterns
+        expand = partial(self.path_policy.patterns, resolve=self.files.resolver())
         return [
             GuardPattern(pattern, [each for name in group.unless for each in expand(name)])
             for group in groups

@@ -33,6 +33,7 @@ from shellguard.system import locations, logs
 from shellguard.system.files import make_temporary_folder
 from shellguard.system.paths import overlap
 
+_MANY_MASKS = 32  # from here on, a helper mounts them in the running sandbox sooner than bwrap would
 _IN_MEMORY = ("/var/tmp", "/dev/shm")
 
 
@@ -210,7 +211,12 @@ class SandboxPool:
             programs = Filters()
             if backend.confines:
                 only_tcp = is_closed and not backend.has_network_namespace
-                programs = filters(has_mounts=backend.has_mounts, sees_reads=sees_reads, only_tcp=only_tcp)
+                programs = filters(
+                    has_mounts=backend.has_mounts,
+                    sees_reads=sees_reads,
+                    only_tcp=only_tcp,
+                    sees_files=policy.sandbox.gate == "full",
+                )
             spawner = previous.spawner if previous and previous.mounted == mounted else None
             if not (spawner and spawner.serves(backend, confinement, programs) and self._tighten(spawner, survey)):
                 spawner = self._launch(backend, confinement, survey, programs, rules)
@@ -271,10 +277,12 @@ class SandboxPool:
         is_closed = _is_closed(backend, confinement)
         # Those around and in our own folders come first, because they cannot be added to a running sandbox.
         own = [*confinement.private, *confinement.layered]
-        guards = sorted(
-            survey.guards(),
-            key=lambda guard: not any(overlap(path, guard.path) for path in own),
-        )
+        found = survey.guards()
+        addable = {guard for guard in found if not any(overlap(path, guard.path) for path in own)}
+        guards = sorted(found, key=addable.__contains__)
+        masks = {guard for guard in addable if guard.kind == "hidden" and not guard.is_directory}
+        is_many = backend.max_guards is not None and len(masks) > _MANY_MASKS
+        first_guards = [guard for guard in guards if guard not in masks] if is_many else guards
         anchor = self._anchors.get((backend.name, is_closed))
         if anchor and not anchor.spawner.is_alive():
             if anchor.gateway:
@@ -287,7 +295,7 @@ class SandboxPool:
             beside=anchor.spawner.pid if anchor else None, proxy_port=gateway.proxy_port if gateway else 0
         )
         try:
-            spawner = Spawner(backend, confinement, guards, programs, placement)
+            spawner = Spawner(backend, confinement, first_guards, programs, placement)
         except SandboxError as error:
             if not backend.fall_back(confinement):
                 raise

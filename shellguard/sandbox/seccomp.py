@@ -24,6 +24,10 @@ class Filters(Struct, frozen=True):
     gate: bytes = b""
     names: dict[int, str] = {}  # of the calls that reach the gate, by number
 
+    @property
+    def sees_files(self) -> bool:
+        return "openat" in self.names.values()
+
 
 def _export(rules: Any) -> bytes:
     with tempfile.TemporaryFile() as file:
@@ -32,7 +36,7 @@ def _export(rules: Any) -> bytes:
         return file.read()
 
 
-def _build(has_mounts: bool, sees_reads: bool, only_tcp: bool) -> tuple[bytes, bytes, dict[int, str]]:
+def _build(has_mounts: bool, sees_reads: bool, only_tcp: bool, sees_files: bool) -> tuple[bytes, bytes, dict[int, str]]:
     import pyseccomp as seccomp
 
     def new() -> Any:
@@ -68,7 +72,7 @@ def _build(has_mounts: bool, sees_reads: bool, only_tcp: bool) -> tuple[bytes, b
     names = {number(name): name for name in ("execve", "execveat", "connect")}
     for each in names:
         gate.add_rule(seccomp.NOTIFY, each)
-    for name, call in FILE_CALLS.items():
+    for name, call in FILE_CALLS.items() if sees_files else ():
         if (each := call.number or number(name)) < 0 or (call.action == "attributes" and has_mounts):
             continue
         names[each] = name
@@ -82,13 +86,13 @@ def _build(has_mounts: bool, sees_reads: bool, only_tcp: bool) -> tuple[bytes, b
     return _export(static), _export(gate), names
 
 
-def filters(*, has_mounts: bool, sees_reads: bool, only_tcp: bool) -> Filters:
+def filters(*, has_mounts: bool, sees_reads: bool, only_tcp: bool, sees_files: bool = True) -> Filters:
     """Empty where there is no seccomp or no libseccomp."""
     if sys.platform != "linux" or os.uname().machine not in linux.SYS_SECCOMP:
         return Filters()
     try:
         key = (cache.stamp([__file__, syscalls.__file__]), os.uname().machine)
-        kind = (has_mounts, sees_reads, only_tcp)
+        kind = (has_mounts, sees_reads, only_tcp, sees_files)
         return Filters(*cache.cached(f"seccomp {kind}", key, lambda: _build(*kind)))
     except (ImportError, RuntimeError, OSError, AttributeError):
         return Filters()

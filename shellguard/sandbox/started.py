@@ -44,6 +44,11 @@ class Sandbox(Struct, frozen=True, kw_only=True, eq=False):
         return self.spawner.has_gate
 
     @property
+    def sees_files(self) -> bool:
+        """Whether there is a gate, and it is told of changes to files."""
+        return self.spawner.sees_files
+
+    @property
     def is_boundary(self) -> bool:
         """False where commands run with no sandbox at all."""
         return self.spawner.backend.confines
@@ -81,13 +86,13 @@ class Sandbox(Struct, frozen=True, kw_only=True, eq=False):
         """What the policy asks for, and this sandbox cannot do."""
         if not (self.survey.shortfall and self.spawner.has_only_mounts):
             return []
-        return [f"some hidden files may be READABLE: {self.survey.shortfall}, and there is no gate here."]
+        return [f"some hidden files may be READABLE: {self.survey.shortfall}, and no gate watches files here."]
 
     def git_gaps(self) -> list[str]:
         if not (self.survey.tracked and self.spawner.has_only_mounts):
             return []
         return [
-            f"git tracks the hidden {min(self.survey.tracked)}, and there is no gate here, so `git add -A` may "
+            f"git tracks the hidden {min(self.survey.tracked)}, and no gate watches files here, so `git add -A` may "
             "fail on it. The user can mend that with `git update-index --skip-worktree`."
         ]
 

@@ -151,7 +151,7 @@ class Survey:
     def _repository_of(self, path: str) -> Repository:
         folder = os.path.dirname(path)
         if folder not in self._repositories:
-            repository = self._repositories[folder] = Repository.around(folder, self.path_policy.project)
+            repository = self._repositories[folder] = Repository.around_real(folder, self.path_policy.project)
             self._entries.setdefault(repository, repository.entries(self.path_policy.hidden))
         return self._repositories[folder]
 

@@ -118,6 +118,7 @@ class ContextCache:
         inspector = LiveInspector(
             seen,
             has_gate=sandbox.has_gate,
+            sees_files=sandbox.sees_files,
             listener_at=SessionServers(sandbox.spawner.pid, seen.files).listener_at,
             install_prefix=sandbox.variables.get("npm_config_prefix", ""),
         )

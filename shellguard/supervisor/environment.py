@@ -56,7 +56,7 @@ class CommandEnvironment:
             self._latest = environ, cleaned
         sandbox = self._sandbox
         environment = {**cleaned, **sandbox.variables, **self._policy.env.set, **variables}
-        environment |= self._git_ignore.variables(sandbox.hidden_files, environment, has_gate=sandbox.has_gate)
+        environment |= self._git_ignore.variables(sandbox.hidden_files, environment, has_gate=sandbox.sees_files)
         return self._credentials.applied_to(environment, environ)
 
     def for_login_shell(self, environment: dict[str, str]) -> dict[str, str]:

@@ -66,7 +66,12 @@ def installation() -> list[str]:
 
 def project_root(directory: str) -> str:
     """The git top level that holds `directory`, else `directory` itself."""
-    start = current = os.path.realpath(directory)
+    return top_level(os.path.realpath(directory))
+
+
+def top_level(start: str) -> str:
+    """`project_root`, of a real path."""
+    current = start
     while not os.path.lexists(os.path.join(current, ".git")):
         parent = os.path.dirname(current)
         if parent == current:

@@ -31,7 +31,7 @@ def agents_policy(policy: Policy, agent: ConfinedAgent) -> Policy:
         env=Environment(
             [*policy.env.passthrough, *agent.variables], policy.env.passthrough_all, policy.env.set | agent.set
         ),
-        sandbox=replace(policy.sandbox, unavailable="refuse", bind_host_cache=False),
+        sandbox=replace(policy.sandbox, unavailable="refuse", bind_host_cache=False, gate="full"),
         limits=Limits(),  # they are for one command
         git=replace(policy.git, login="deny", signing="deny"),
         credentials={

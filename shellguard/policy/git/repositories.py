@@ -62,13 +62,20 @@ class Repository(Struct, frozen=True):
 
     @classmethod
     def around(cls, folder: str, project: str) -> Repository:
-        """The innermost one. Where there is none yet, the one that `git init` would make of the project."""
-        root = locations.project_root(folder)
+        """The innermost one. Failing that, the one that `git init` would make of `project`, which is a real path."""
+        return cls.around_real(os.path.realpath(folder), project)
+
+    @classmethod
+    def around_real(cls, folder: str, project: str) -> Repository:
+        root = locations.top_level(folder)
         if not os.path.lexists(os.path.join(root, ".git")) and is_within(root, project):
             root = project
         git_dir = os.path.join(root, ".git")
         with suppress(ValueError, PolicyError):  # unlike in `git_directories`, a forged one gains nothing
-            git_dir = _pointer(root) if os.path.isfile(git_dir) else os.path.realpath(git_dir)
+            if os.path.isfile(git_dir):
+                git_dir = _pointer(root)
+            elif os.path.islink(git_dir):
+                git_dir = os.path.realpath(git_dir)
         return cls(root, git_dir)
 
     @property

@@ -72,12 +72,14 @@ class LiveInspector(Inspector):
         path_policy: PathPolicy,
         *,
         has_gate: bool,
+        sees_files: bool = True,
         listener_at: Callable[[databases.Endpoint], Listener] = lambda endpoint: Listener.OTHER,
         install_prefix: str = "",
     ) -> None:
-        """`install_prefix` is npm's, if the sandbox sends global installs to a folder of its own."""
+        """`sees_files` is of the gate. `install_prefix` is npm's, if the sandbox has a folder for global installs."""
         self._path_policy = path_policy
         self._has_gate = has_gate
+        self._sees_files = has_gate and sees_files
         self._listener_at = listener_at
         self._install_prefix = install_prefix
         # Each use of these is one step, which takes no lock. A line goes by the hash of its commands.
@@ -85,7 +87,7 @@ class LiveInspector(Inspector):
         self._stopped_at_gate: deque[int] = deque(maxlen=_MAX_REMEMBERED)
 
     def foresee(self, line: Line) -> None:
-        if not self._has_gate:  # which would see each file being made
+        if not self._sees_files:  # else the gate sees each file being made
             for path in secrets.made_by(line, self._path_policy):
                 self._path_policy.authorship.note(path)
 

@@ -6,7 +6,7 @@ import copy
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase, translate
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from msgspec.structs import replace
 
@@ -38,6 +38,7 @@ NOT_FILES = ("/dev/", "/proc/", "/sys/")
 _ALWAYS_THERE = ("/dev", "/proc")
 _GIT_SETTINGS = ("~/.gitconfig", "~/.config/git")  # git stops if it cannot read them
 _OWN_STATE = "$STATE"
+_REMEMBERED = 4096
 
 _GLOB = re.compile(r"[*?[]")
 _ESCAPED = re.compile(r"\[([*?[])\]")
@@ -49,6 +50,8 @@ def has_glob(text: str) -> bool:
 
 def split_glob(glob: str) -> tuple[str, list[str]]:
     """The path before a glob's first pattern, without escapes, and the names from there on."""
+    if not has_glob(glob):
+        return glob, []
     names = glob.split("/")
     first = next((n for n, name in enumerate(names) if has_glob(_ESCAPED.sub("", name))), len(names))
     return _ESCAPED.sub(r"\1", "/".join(names[:first])), names[first:]
@@ -68,8 +71,9 @@ class PathSet:
                 self.globs.append((folder + "/", globs, group))
             else:
                 self.literal.setdefault(folder, []).append(group)
+        self.groups = lru_cache(maxsize=_REMEMBERED)(self._groups)  # a path is asked about several times in a row
 
-    def groups(self, path: str) -> list[PathGroup]:
+    def _groups(self, path: str) -> Sequence[PathGroup]:
         if self._folded:
             return self._folded.groups(path.lower())
         found = [group for each in ancestors(path) for group in self.literal.get(each, ())]
@@ -242,8 +246,11 @@ class PathPolicy:
         """The system's folders that hold no writable place, each ending in a slash."""
         return tuple(f"{path}/" for path in SYSTEM_PATHS if not any(is_within(each, path) for each in self.writable))
 
-    def patterns(self, pattern: str) -> list[str]:
-        """The absolute globs that a policy's path stands for, before and after following links."""
+    def patterns(self, pattern: str, resolve: Callable[[str], str] | None = None) -> list[str]:
+        """The absolute globs that a policy's path stands for, before and after following links.
+
+        `resolve` is a `files.resolver()` that several calls share.
+        """
         if pattern in self._uncovered:
             return [pattern]
         pattern = shell_path(pattern)
@@ -257,7 +264,7 @@ class PathPolicy:
         names = tail.removesuffix("/**").split("/")
         first = next((n for n, name in enumerate(names) if has_glob(name)), len(names))
         fixed = [normalize("/".join([base, *names[:first]])) for base in bases]
-        spellings = dict.fromkeys([*fixed, *map(self.files.resolve, fixed)])
+        spellings = dict.fromkeys([*fixed, *map(resolve or self.files.resolve, fixed)])
         return [normalize("/".join([escape_glob(path), *names[first:]])) for path in spellings]
 
     def existing(self, pattern: str) -> list[str]:
@@ -273,7 +280,8 @@ class PathPolicy:
         return [real for path, real in pairs if is_within(real, self.project) or not is_within(path, self.project)]
 
     def _set(self, groups: Sequence[PathGroup]) -> PathSet:
-        entries = ((pattern, group) for group in groups for path in group.paths for pattern in self.patterns(path))
+        resolve = self.files.resolver()
+        entries = ((each, group) for group in groups for path in group.paths for each in self.patterns(path, resolve))
         return PathSet(entries, ignores_case=self.files.ignores_case)
 
     def covers(self, patterns: Sequence[str], path: str) -> bool:

@@ -40,6 +40,8 @@ class Landlock(Backend):
             gaps.append(Gap("network.allow_local_binding", "a server in the session listens on the host's own network"))
         if policy.origins.get("sandbox.tmp") and policy.sandbox.tmp == "session":
             gaps.append(Gap("sandbox.tmp", "without mounts the session's folder is $TMPDIR, and /tmp is read-only"))
+        if policy.sandbox.gate == "programs":
+            gaps.append(Gap("sandbox.gate", "without mounts, only the gate guards the project's own files"))
         return gaps
 
     def _rules(self, confinement: Confinement, guards: Sequence[Guard], split: list[str]) -> list[LandlockRule]:

@@ -115,7 +115,8 @@ class Spawner:
                 raise backend.explain(errors.read().decode(errors="replace"), confinement)
         self.pid = ready.pid
         self.has_gate = ready.has_gate
-        self.has_only_mounts = backend.has_mounts and not ready.has_gate
+        self.sees_files = ready.has_gate and filters.sees_files
+        self.has_only_mounts = backend.has_mounts and not self.sees_files
         self.root = ""
         if backend.has_mounts:  # commands are judged by the files that they see
             self._held = [os.open(f"/proc/{self.pid}/{name}", os.O_RDONLY) for name in ("root", "ns/mnt")]

@@ -18,7 +18,7 @@ from shellguard.audit.trail import Recorder, Trail
 from shellguard.gate.context import GateContext, MovedFiles
 from shellguard.gate.emulation import Emulator
 from shellguard.gate.git.reverting import partial_revert
-from shellguard.gate.loop import Gate
+from shellguard.gate.loop import FLUSH_SECONDS, Gate
 from shellguard.gate.observers import AuditObserver, HiddenFilesObserver, SocketObserver
 from shellguard.gate.pace import Pace
 from shellguard.gate.traffic import Traffic
@@ -40,7 +40,7 @@ from shellguard.supervisor.command.explaining import Explainer, Line
 from shellguard.supervisor.command.held_shells import HeldShell, hold
 from shellguard.supervisor.command.job import Job
 from shellguard.supervisor.command.limits import FileSizeObserver
-from shellguard.supervisor.command.lines import JudgedLine, exact_spelling, judge_line
+from shellguard.supervisor.command.lines import JudgedLine, exact_spelling, judge_if_inert, judge_line
 from shellguard.supervisor.command.notes import Notes
 from shellguard.supervisor.command.output import UNWATCHED, Output, watch_errors
 from shellguard.supervisor.command.retries import ApprovedRetry, make_place
@@ -126,7 +126,7 @@ class Command:
         self.consent.next_line(request.run.cwd, context.policy.approvals.wait)
         self._sockets, self._file_sizes = SocketObserver(), FileSizeObserver()
         slot = context.sandbox.slot()
-        self.steps = Steps(session.undo, notes, self.recorder.command, has_gate=slot.listener is not None)
+        self.steps = Steps(session.undo, notes, self.recorder.command, sees_files=context.sandbox.sees_files)
         self._checkouts = Checkouts(session.checkouts, channel, self.consent, self.recorder, self.steps)
         self._gate = None
         if slot.listener is not None:
@@ -406,6 +406,7 @@ class Command:
         return status
 
     def _feed(self, shell: HeldShell, state: State, refresh: Refresh, output: Output) -> None:
+        fresh_until = 0.0  # till then, a line that only assigns goes by the policy and the sandbox as they were
         try:
             while shell.wait_until_idle():
                 self._job.meter.pause()
@@ -417,15 +418,21 @@ class Command:
                 cwd = self._shell_directory(state)
                 if not (text := shell.next_command(cwd)):
                     return
-                self._follow(refresh(), cwd)
-                state = replace(state, cwds=(cwd,))
-                line = judge_line(unwrapped(text), state, cwd, self._context.judge, self._session.agent)
+                state, line = replace(state, cwds=(cwd,)), None
+                if time.monotonic() < fresh_until:
+                    line = judge_if_inert(text, state, cwd, self._context.judge, self._session.agent)
+                is_inert = line is not None
+                if line is None:
+                    self._follow(refresh(), cwd)
+                    fresh_until = time.monotonic() + FLUSH_SECONDS
+                    line = judge_line(unwrapped(text), state, cwd, self._context.judge, self._session.agent)
                 refused = self._admit(line)
                 self._job.meter.restart()
                 if refused:
                     shell.refuse(text, refused.status)
                     continue
-                self.recorder.flush()
+                if not is_inert:
+                    self.recorder.flush()
                 state, self._held_line = line.after, Line(text.strip(), text, line.only_reads, is_held=True)
                 if shell.reports_status:
                     self._notes.met = Encounters(self._session.opened_masks.catch_up())

@@ -6,7 +6,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from shellguard.agents.adapters import claude
-from shellguard.agents.wrappers import Wrapper
+from shellguard.agents.wrappers import Wrapper, unwrapped
 from shellguard.analysis.builtins import BUILTINS
 from shellguard.analysis.order import READERS
 from shellguard.analysis.state import State
@@ -20,6 +20,7 @@ from shellguard.supervisor.approvals import Scope
 from shellguard.system.paths import is_within
 
 _MAX_WRAPPER_PROGRAMS = 16
+_MAY_BE_INERT = re.compile(r"\s*+(?:#.*\n?|\w++\+?=[^<>]*)?")  # a blank line, a comment or an assignment
 _HARMLESS_REDIRECTS = re.compile(r">&[12]\b|> ?/dev/null\b")
 
 
@@ -56,6 +57,15 @@ def judge_line(line: Wrapper, state: State, cwd: str, judge: Judge, agent: str |
     return JudgedLine(
         submission=submission, scope=scope, commands=verdict.commands, probes=probes, after=after, only_reads=only_reads
     )
+
+
+def judge_if_inert(text: str, state: State, cwd: str, judge: Judge, agent: str | None) -> JudgedLine | None:
+    """None unless it is allowed, and has no command and no redirection."""
+    if not _MAY_BE_INERT.fullmatch(text):
+        return None
+    line = judge_line(unwrapped(text), state, cwd, judge, agent)
+    is_inert = line.submission.ruling.verdict == "allow" and not (line.commands or line.submission.deferred)
+    return line if is_inert else None
 
 
 def _only_reads(text: str, commands: list[CommandVerdict]) -> bool:

@@ -9,6 +9,7 @@ import fcntl
 import os
 import select
 import sys
+import termios
 import time
 
 from shellguard.syntax import MAX_TEXT
@@ -62,12 +63,21 @@ class ScriptPipe:
         line = bytearray()
         while not line.endswith(b"\n") and len(line) <= MAX_TEXT and self._wait(descriptor, select.POLLIN):
             try:
-                byte = os.read(descriptor, 1)
+                for _ in range(_waiting_bytes(descriptor)):
+                    line += (byte := os.read(descriptor, 1))
+                    if byte in (b"", b"\n"):
+                        return os.fsdecode(bytes(line))
             except BlockingIOError:
                 continue
             except OSError:
                 break
-            if not byte:
-                break
-            line += byte
         return os.fsdecode(bytes(line))
+
+
+def _waiting_bytes(descriptor: int) -> int:
+    """How many reads of one byte will not block, on a descriptor that is ready."""
+    try:
+        count = int.from_bytes(fcntl.ioctl(descriptor, termios.FIONREAD, bytes(4)), sys.byteorder)
+    except OSError:
+        return 1
+    return min(max(count, 1), _PAGE)

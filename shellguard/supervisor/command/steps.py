@@ -76,11 +76,11 @@ def is_protected(change: Change, path_policy: PathPolicy) -> bool:
 class Steps:
     """The gate's observer. Any thread may use it. With no `undo`, or a policy that has it off, it does nothing."""
 
-    def __init__(self, undo: SessionUndo | None, notes: Notes, command: str, *, has_gate: bool) -> None:
+    def __init__(self, undo: SessionUndo | None, notes: Notes, command: str, *, sees_files: bool) -> None:
         self._undo = undo
         self._notes = notes
         self._command = command
-        self._has_gate = has_gate
+        self._sees_files = sees_files
         self._lock = threading.RLock()
         self._line: _Line | None = None
         self._open: list[_Line] = []  # that one, and earlier ones whose files are still being written
@@ -90,7 +90,7 @@ class Steps:
 
     def vouch(self, subject: str, policy: Policy, *, is_running: bool) -> bool:
         """Whether an undoable `ask` may pass. If so, its step refuses any change that it cannot save."""
-        if not (self._undo and self._has_gate and policy.undo.enabled and policy.approvals.undoable == "allow"):
+        if not (self._undo and self._sees_files and policy.undo.enabled and policy.approvals.undoable == "allow"):
             return False
         with self._lock:
             if not self._undo.store.is_writable():
@@ -106,9 +106,9 @@ class Steps:
             vouched_for, self._vouched_for, self._line = self._vouched_for, "", None
             self._close_finished()
             undo = self._undo
-            if not (undo and policy.undo.enabled) or (not self._has_gate and (line.only_reads or undo.scan_failure)):
+            if not (undo and policy.undo.enabled) or (not self._sees_files and (line.only_reads or undo.scan_failure)):
                 return
-            text, is_scanned = line.submission.text, not self._has_gate
+            text, is_scanned = line.submission.text, not self._sees_files
             step = Step(project=undo.project, session=undo.session, kind="command", text=text, is_scanned=is_scanned)
             recording = Recording(undo.store, scope, step, is_strict=bool(vouched_for))
             self._line = begun = _Line(recording, policy, undo.outreach.follow(self._command))
@@ -128,7 +128,7 @@ class Steps:
             self.end_line(lives_on=True)
             self._line, self._after_pause = None, partial(self.begin_edits, "", usual_text, policy, scope)
             self._close_finished()
-            if (undo := self._undo) and policy.undo.enabled and self._has_gate:
+            if (undo := self._undo) and policy.undo.enabled and self._sees_files:
                 step = Step(project=undo.project, session=undo.session, kind="tool", text=text or usual_text)
                 self._line = _Line(Recording(undo.store, scope, step), policy, Reach())
                 self._open.append(self._line)
@@ -189,13 +189,13 @@ class Steps:
             if line := self._line:
                 line.last_calls.pop(idle, None)
             for each in self._open:
-                self._settle(each, lives_on=lives_on and self._has_gate)
+                self._settle(each, lives_on=lives_on and self._sees_files)
             if line and line.vouched_for and line.recording.is_listed:
                 self._notes.say(
                     f"shellguard: `{plain(line.vouched_for, 80)}` passed because it can be undone: "
                     f"the user can run `shellguard undo {line.recording.step.id}`.\n"
                 )
-            if not self._has_gate:
+            if not self._sees_files:
                 self._line = None
             self._close_finished()
 
@@ -213,7 +213,7 @@ class Steps:
     def write(self) -> None:
         """As far as they have come, for somebody who is about to read them."""
         with self._lock:
-            for line in self._open if self._has_gate else ():
+            for line in self._open if self._sees_files else ():
                 self._settle(line, lives_on=True)
 
     def close(self) -> None:
@@ -272,7 +272,7 @@ class Steps:
             yield
         except scanning.ScanError as error:
             assert self._undo
-            self._undo.scan_failure = f"nothing can be undone in this session: there is no gate here, and {error}."
+            self._undo.scan_failure = f"nothing can be undone in this session: no gate watches files here, and {error}."
             self._notes.warn(self._undo.scan_failure)
         except OSError as error:
             self._notes.warn(f"this command may not be undoable: {describe(error)}")

@@ -233,7 +233,7 @@ class SessionRemotes:
         if sandbox is not self._checked:
             file = self.config.file
             is_guarded = host_paths.protecting(file) or not host_paths.is_writable(file)
-            if not (sandbox.has_gate and is_guarded and sandbox.is_boundary):
+            if not (sandbox.sees_files and is_guarded and sandbox.is_boundary):
                 try:
                     self._become_writer()
                 except OSError:  # the command may be the one that frees the disk
