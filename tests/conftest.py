@@ -3,10 +3,12 @@
 import os
 import shutil
 import sys
+from contextlib import ExitStack
+from functools import cache
 
 import pytest
 from hypothesis import HealthCheck, settings
-from world import HOMES, OLD_BWRAP, ORDINARY, REPOSITORY, Installation, World
+from world import CLIENTS, HOMES, OLD_BWRAP, ORDINARY, REPOSITORY, Installation, World
 
 from shellguard.policy.testing import ImaginaryMachine
 
@@ -20,6 +22,7 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--agents", action="store_true", help="drive the real agents instead of the usual tests")
+    parser.addoption("--client", choices=CLIENTS, default=CLIENTS[0], help="for the tests that do not try each one")
     parser.addoption("--old-bwrap", action="store_true", help="run everything on the bubblewrap that setup.sh unpacks")
 
 
@@ -27,6 +30,7 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     """Tests make homes and projects in `tmp_path` too."""
     config.option.basetemp = config.option.basetemp or HOMES / "pytest"
+    Installation.default_client = config.getoption("--client")
 
 
 def pytest_ignore_collect(collection_path, config):
@@ -50,17 +54,42 @@ def _scratch_home(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def installation(request):
-    with Installation() as installed:
-        if request.config.getoption("--old-bwrap"):
-            shutil.copy(OLD_BWRAP, installed.bin)
-        yield installed
+def installation_with(request):
+    """Gives the installation that has a certain client."""
+    with ExitStack() as stack:
+
+        @cache
+        def install(client):
+            installed = stack.enter_context(Installation(client=client))
+            if request.config.getoption("--old-bwrap"):
+                shutil.copy(OLD_BWRAP, installed.bin)
+            return installed
+
+        yield install
+
+
+@pytest.fixture(scope="session")
+def installation(installation_with):
+    return installation_with(Installation.default_client)
+
+
+@pytest.fixture(params=CLIENTS)
+def each_installation(request, installation_with):
+    return installation_with(request.param)
 
 
 @pytest.fixture
 def world(installation):
     """As an ordinary user."""
     with World(installation, ORDINARY) as made:
+        yield made
+
+
+@pytest.fixture
+def warm(each_installation):
+    """A world for each client. Its session is running, since a first command is always the Python client's."""
+    with World(each_installation, ORDINARY) as made:
+        made.out("true")
         yield made
 
 

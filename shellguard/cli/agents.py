@@ -121,7 +121,7 @@ def hook(options: Namespace) -> int:
     else:
         caller = hooks.Caller(environ=os.environ, cwd=os.getcwd())
         response = hooks.respond(options.agent, data, caller, rewrites=options.rewrite)
-        if response.commands_session and not os.environ.get("SHELLGUARD_SESSION"):
+        if response.commands_session:
             from shellguard.client.sessions import send_hooks_to
 
             send_hooks_to(response.commands_session)

@@ -74,7 +74,9 @@ def write_steps(environ: Mapping[str, str], project: str) -> None:
 
 def send_hooks_to(folder: str) -> None:
     """Let this session answer the calling agent's later hooks. Its name is in their input, which no client reads."""
-    link = hooks_link(locate().folder)
+    if (own := locate().folder) == folder:
+        return
+    link = hooks_link(own)
     with suppress(OSError):  # then they judge by themselves
         for entry in os.scandir(locations.make_private_dir(os.path.dirname(link))):
             is_old = time.time() - entry.stat(follow_symlinks=False).st_mtime > _START_SECONDS

@@ -1,6 +1,7 @@
 """Installed outside the checkout, and as a pre-commit hook. These fetch dependencies, so they use the real network."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -17,15 +18,15 @@ def source(tmp_path_factory):
     """A repository that holds the working tree as it is now."""
     folder = tmp_path_factory.mktemp("source")
     for name in ("shellguard", "grammar", "policies"):
-        shutil.copytree(REPOSITORY / name, folder / name, ignore=shutil.ignore_patterns("__pycache__"))
-    for name in ("pyproject.toml", "README.md", "LICENSE", ".pre-commit-hooks.yaml"):
+        shutil.copytree(REPOSITORY / name, folder / name, ignore=shutil.ignore_patterns("__pycache__", "native-client"))
+    for name in ("pyproject.toml", "hatch_build.py", "README.md", "LICENSE", ".pre-commit-hooks.yaml"):
         shutil.copy(REPOSITORY / name, folder)
     for words in (["init", "-q"], ["add", "-A"], ["commit", "-qm", "source"], ["tag", "v0"]):
         subprocess.run([*GIT, *words], cwd=folder, check=True)
     return folder
 
 
-@pytest.mark.parametrize("how", ["wheel", "git"])
+@pytest.mark.parametrize("how", ["wheel", "git", "no compiler"])
 def test_an_installed_copy_does_the_main_job(source, tmp_path, how):
     subprocess.run([sys.executable, "-m", "venv", tmp_path / "venv"], check=True)
     pip = [tmp_path / "venv/bin/pip", "-q"]
@@ -33,7 +34,8 @@ def test_an_installed_copy_does_the_main_job(source, tmp_path, how):
     if how == "wheel":
         subprocess.run([*pip, "wheel", "--no-deps", "-w", tmp_path, source], check=True)
         (requirement,) = tmp_path.glob("*.whl")
-    subprocess.run([*pip, "install", requirement], check=True)
+    compiler = {"CC": "/nonexistent/cc"} if how == "no compiler" else {}
+    subprocess.run([*pip, "install", requirement], check=True, env=os.environ | compiler)
     (tmp_path / "home/project").mkdir(parents=True)
 
     def shellguard(*arguments):
@@ -49,6 +51,9 @@ def test_an_installed_copy_does_the_main_job(source, tmp_path, how):
     assert "power" in shellguard("check", "ls && bash -c 'reboot'").stdout
     assert shellguard("run", "-c", "git init -q; git status | head -1; touch ../outside").stdout.startswith("On branch")
     assert not (tmp_path / "home/outside").exists()
+    is_native = sys.platform == "linux" and not compiler
+    assert Path(shellguard("shim").stdout.strip()).read_bytes().startswith(b"\x7fELF" if is_native else b"#!")
+    assert re.search(r"client +native\n" if is_native else "client +Python", shellguard("doctor").stdout)
 
 
 def test_pre_commit_stops_a_commit_that_breaks_a_policy_test(source, tmp_path):

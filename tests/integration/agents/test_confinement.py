@@ -6,7 +6,7 @@ import re
 import pytest
 from apis import Api
 from steps import history, undo
-from world import PYTHON, wait_for
+from world import CLIENTS, PYTHON, Installation, wait_for
 
 pytestmark = pytest.mark.linux
 BACKENDS = pytest.mark.parametrize("backend", ["bwrap", "landlock"])
@@ -36,6 +36,11 @@ def show(*values):
     print(json.dumps(values))
 exec(sys.argv[-1])
 """
+
+
+@pytest.fixture
+def installation(request, installation_with):
+    return installation_with(getattr(request, "param", Installation.default_client))
 
 
 @pytest.fixture(autouse=True)
@@ -315,3 +320,15 @@ def test_its_runtime_keeps_no_code_where_commands_can_write(world, option):
     source = """folder = os.environ["BUN_TMPDIR"]
 show(os.environ["NODE_DISABLE_COMPILE_CACHE"], write(folder + "/a.so"), sh(f"echo y > {folder}/a.so") and read(folder + "/a.so"))"""
     assert shown(world, source, option) == ["1", "written", "x"]
+
+
+@pytest.mark.parametrize("installation", CLIENTS, indirect=True)
+def test_each_client_reaches_the_launcher(world):
+    world.policy("sandbox: {gate: programs}")  # which is for its commands, and not for the agent itself
+    world.write("a", "old")
+    source = """
+bare = sh("echo $0; sudo ls", env={"HOME": str(home)})
+hook("Write", file_path="a"); write("a"); write(".envrc")
+show(sh("echo a"), bare.splitlines()[0], hook("Read", file_path="~/.ssh/id_rsa").count("deny"), hook("Write")[:16])"""
+    assert shown(world, source) == ["a\n", "shellguard: refused: sudo ls", 1, "shellguard: the "]
+    assert ([step["text"] for step in history(world)], world.path(".envrc").exists()) == (["Write a"], False)

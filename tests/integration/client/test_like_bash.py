@@ -23,9 +23,20 @@ CASES = [
 ]  # fmt: skip
 
 
+@pytest.fixture
+def installation(each_installation):
+    return each_installation
+
+
+@pytest.fixture
+def world(warm):
+    return warm
+
+
 @pytest.mark.linux
 def test_differential(anyone):
     anyone.write("s.sh", 'echo "$0" "$1" "${BASH_SOURCE[0]}"; cat')
+    anyone.out("true")
     for arguments, stdin in CASES:
         # Bash itself makes the pipes, so that the user may reopen them.
         script = 'umask 027; ulimit -Sn 500; cat | "$@" 2> >(cat >&2) | cat; exit "${PIPESTATUS[1]}"'
@@ -71,6 +82,20 @@ def test_a_held_shell_is_judged_as_commands_arrive(strict):
     assert say("touch later\necho $?") == "126\n"
     assert shell.communicate("fi\necho no\n")[0] == ""
     assert (shell.returncode, os.listdir(strict.path("d"))) == (2, [])
+
+
+@pytest.mark.linux
+def test_assignments_on_stdin_are_recorded_and_open_no_gap(world):
+    world.policy("")
+    shell = world.start(world.shim)
+    print("a=1\n# note\nb=$a\necho $b", file=shell.stdin, flush=True)
+    assert shell.stdout.readline() == "1\n"
+    world.write(".env", "KEY=dummy")
+    world.policy("command: {deny: [echo forbidden]}")
+    lines = ["c=$(<.env)", "d=1 echo forbidden", "e=`echo forbidden`", 'echo "[$c$e]"']
+    stdout, stderr = shell.communicate("".join(f"x=1\n{line}\n" for line in lines))
+    assert stdout == "[]\n", stderr
+    assert [record["text"].strip() for record in world.log("command")].count("x=1") == 4
 
 
 @pytest.mark.parametrize("name", ["INT", "TERM", "HUP", "USR1"])

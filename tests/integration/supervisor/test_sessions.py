@@ -207,3 +207,9 @@ Session.close, Channel.send = _delayed(Session.close, 1.2), _delayed(Channel.sen
     with Installation({"supervisor/server.py": slow}) as installation, World(installation, ORDINARY) as world:
         result = world.cli("run", "-c", "exit 3")
         assert (result.returncode, result.stderr) == (3, "")
+
+
+def test_a_supervisor_starts_without_the_slow_libraries(world):
+    source = f"import sys; sys.path.append({str(world.installation.library)!r}); import shellguard.supervisor.server"
+    source += "; print(*{'yaml', 'regex', 'h11', 'cryptography', 'prompt_toolkit'} & sys.modules.keys())"
+    assert world.run(PYTHON, "-IS", "-c", source, check=True).stdout.split() == []
