@@ -80,13 +80,16 @@ def files(world):
     floor = in_bwrap(world, text)
     compare(world, "untar and delete 5,000 files / bare bwrap", [world.shim, "-c", text], floor, 15, goal=2.8)
     script = world.write("~/empty_gate.py", Path(__file__).with_name("empty_gate.py").read_text())
-    empty = [PYTHON, str(script), str(world.installation.library), "bash", "-c", text]
-    compare(world, "the same, by an empty gate / bare bwrap", empty, floor, 15)
+    empty = [PYTHON, str(script), str(world.installation.library), "bash", "-c"]
+    compare(world, "the same, by an empty gate / bare bwrap", [*empty, text], floor, 15)
     branches = "git config gc.auto 0; git commit -qm a --allow-empty; git checkout -qb full; tar xf tree.tar"
     world.run("sh", "-ec", f"{branches}; git add tree; git commit -qm b; git repack -adq", check=True)
     text = "git checkout -q full"
-    name = "check out 5,000 files / bare bwrap"
-    compare(world, name, [world.shim, "-c", text], in_bwrap(world, text), 15, "git checkout -q main", goal=1.4)
+    ours, floor, back = [world.shim, "-c", text], in_bwrap(world, text), "git checkout -q main"
+    compare(world, "check out 5,000 files / bare bwrap", ours, floor, 15, back, goal=1.4)
+    compare(world, "the same, by an empty gate / bare bwrap", [*empty, text], floor, 15, back)
+    world.policy("sandbox: {gate: programs}")
+    compare(world, "the same, with gate: programs / bare bwrap", ours, floor, 15, back)
 
 
 def download(world):
@@ -106,11 +109,11 @@ def download(world):
 
 def builds(world):
     download(world)
-    pip = "python3 wheels/pip-*.whl/pip --python .venv/bin/python install -q --no-index --find-links wheels"
+    pip = ".venv/bin/python $(echo wheels/pip-*.whl)/pip install -q --disable-pip-version-check --no-index --find-links wheels"
     for name, text, between in (
         ("pip install", f"{pip} {' '.join(WHEELS)} {SUITE}", "rm -rf .venv; python3 -m venv --without-pip .venv"),
         ("npm install", "npm install --silent --offline --no-audit --cache npm-cache", "rm -rf node_modules"),
-        ("click's test suite", ".venv/bin/pytest -q source/click-*/tests", ""),
+        ("click's test suite", "cd source/click-*/ && ../../.venv/bin/pytest -q", ""),
     ):
         compare(world, f"{name} / bare bwrap", [world.shim, "-c", text], in_bwrap(world, text), 7, between, goal=1.4)
 
@@ -126,20 +129,25 @@ def timed():
     subprocess.run([sys.argv[1], "-c", "true"], check=True)
     return 1000 * (time.perf_counter() - start)
 print(statistics.median(timed() for _ in range(100)))"""
-    storm = "mkdir -p $0; until [ -e stop ]; do tar xf tree.tar -C $0 && rm -r $0/tree; echo; done"
+    storm = "mkdir -p $0; until [ -e stop ]; do tar xf tree.tar -C $0 && rm -r $0/tree; done"
     medians = []
     for shell in (world.shim, "bash"):
         running = [world.start(shell, "-c", storm, f"storm{number}") for number in range(6)]
         time.sleep(1)
         medians.append(float(world.run(PYTHON, "-c", timer, shell, check=True).stdout))
         stop = world.write("stop")
-        print(f"  rounds of each storm in {(Path(shell).parent.name and 'ours') or shell}:", end=" ")
-        print(*(len(each.communicate()[0]) for each in running))
+        for each in running:
+            each.wait()
         stop.unlink()
     ours, floor = medians
     outcome = "   goal 4" + ("" if ours <= 4 * floor else ", missed")
     print(
         f"{'true beside six storms / the same in bash':<48}{ours:>9.1f} ms{floor:>9.1f} ms{ours / floor:>7.2f} times{outcome}"
+    )
+
+    six = 'for n in {1..6}; do "$0" -c "tar xf tree.tar -C storm$((n - 1)) && rm -r storm$((n - 1))/tree" & done; wait'
+    compare(
+        world, "six storms at once / the same in bash", ["bash", "-c", six, world.shim], ["bash", "-c", six, "bash"], 3
     )
 
 

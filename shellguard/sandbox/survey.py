@@ -119,7 +119,7 @@ class Survey:
             self._known, self._repositories, self._entries = {}, {}, {}
         sockets = self._host_sockets() if self._masks_sockets else []
         shallow = [match for pattern in self._shallow for match in self._matches(pattern)]
-        known = {}
+        known, resolve = {}, self.path_policy.files.resolver()
         for path in (*self._existing_named(), *self._found, *sockets, *shallow):
             try:
                 status = os.stat(path)
@@ -133,7 +133,8 @@ class Survey:
                 known[key] = self._known[key]
                 continue
             with suppress(OSError):
-                known[key] = self._guards_of(path, status, key[2], path in sockets)
+                real = resolve(path) if path in self._found else os.path.realpath(path)  # those may be thousands
+                known[key] = self._guards_of(path, real, status, key[2], path in sockets)
         if has_git_changed or known != self._known:
             guards = sorted({guard for each in known.values() for guard in each})
             folders = [guard for guard in guards if guard.kind == "hidden" and guard.is_directory]
@@ -170,9 +171,8 @@ class Survey:
         self.hidden_files = hidden_files
         self.tracked = {path for paths in hidden_files.values() for path in paths if path in listed}
 
-    def _guards_of(self, raw_path: str, status: os.stat_result, stamp: int, is_socket: bool) -> list[Guard]:
+    def _guards_of(self, raw_path: str, path: str, status: os.stat_result, stamp: int, is_socket: bool) -> list[Guard]:
         path_policy, confinement = self.path_policy, self._confinement
-        path = os.path.realpath(raw_path)
         is_directory = stat.S_ISDIR(status.st_mode)
         is_writable = any(is_within(path, place) for place in confinement.writable)
         identity = _identity_of_folder(path) if is_directory else hash((status.st_ino, stamp))

@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase, translate
 from functools import cached_property, lru_cache
+from itertools import repeat
 
 from msgspec.structs import replace
 
@@ -84,6 +85,8 @@ class PathSet:
 
 
 def _begins_with(names: Sequence[str], globs: Sequence[str]) -> bool:
+    if len(globs) == 2 and globs[0] == "**" != globs[1]:  # as most are
+        return any(map(fnmatchcase, names, repeat(globs[1])))
     ends = [0]  # each number of names that the globs so far can have taken
     for glob in globs:
         if glob == "**":
