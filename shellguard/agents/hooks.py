@@ -32,14 +32,12 @@ from shellguard.policy.rules.inspection import GuardBehind, LiveInspector
 from shellguard.policy.rules.paths import PathPolicy
 from shellguard.policy.sources import Request
 from shellguard.policy.verdict import Ruling
-from shellguard.protocol.hooks import HookAnswered
+from shellguard.protocol.hooks import MAX_INPUT, HookAnswered
 from shellguard.protocol.launches import VARIABLE, launch_of
-from shellguard.syntax import MAX_TEXT
 from shellguard.system import locations
 from shellguard.system.errors import ShellguardError
 from shellguard.system.paths import is_within
 
-MAX_INPUT = 8 * MAX_TEXT
 _SKIPS_HOOK = Ruling(
     "deny",
     "unchecked-tools",
@@ -74,7 +72,7 @@ class Caller(Struct, frozen=True, kw_only=True):
     """The hook's process, which need not be this one."""
 
     environ: Mapping[str, str]
-    cwd: str
+    cwd: str = "."
     is_confined: bool = False
     realpath: Callable[[str], str] = os.path.realpath  # as it would find it
 

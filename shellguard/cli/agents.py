@@ -10,7 +10,7 @@ from shellguard.agents.options import before_operands
 from shellguard.cli import common
 from shellguard.client.confined import ask_launcher, launchers_folder
 from shellguard.policy.sources import Request
-from shellguard.protocol.hooks import CallHook, HookAnswered
+from shellguard.protocol.hooks import MAX_INPUT, CallHook, HookAnswered
 from shellguard.protocol.inside import is_inside
 from shellguard.system import signals
 from shellguard.system.errors import ShellguardError
@@ -113,13 +113,13 @@ def hook_parser() -> ArgumentParser:
 
 def hook(options: Namespace) -> int:
     """Any failure ends in exit status 2, which blocks the tool in every agent."""
-    data = sys.stdin.buffer.read(hooks.MAX_INPUT)
+    data = sys.stdin.buffer.read(MAX_INPUT)
     if is_inside() and (launcher := launchers_folder()):
         answer = ask_launcher(
             launcher, CallHook(agent=options.agent, rewrites=options.rewrite, input=data), HookAnswered
         )
     else:
-        caller = hooks.Caller(environ=os.environ, cwd=os.getcwd())
+        caller = hooks.Caller(environ=os.environ)
         response = hooks.respond(options.agent, data, caller, rewrites=options.rewrite)
         if response.commands_session:
             from shellguard.client.sessions import send_hooks_to

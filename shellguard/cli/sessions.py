@@ -44,7 +44,7 @@ def _fields(record: Record) -> dict[str, object]:
 
 def _print_session(session: Status) -> None:
     owner = f"named {session.name}" if session.name else f"of process {session.owner}"
-    gate = "on" if session.gate else "OFF"
+    gate = "on" if session.gate_sees_files else "for programs only" if session.gate else "OFF"
     print(plain(f"  {session.id}  {session.project}"))
     print(
         plain(

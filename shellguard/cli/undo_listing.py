@@ -90,7 +90,7 @@ def _cautions(plan: Plan, history: History, *, is_forced: bool) -> Iterator[str]
     if outside := list(dict.fromkeys(each for step in plan.steps for each in step.outside)):
         yield f"Cannot be taken back: {first_few(outside)}"
     if any(step.is_scanned for step in plan.steps):
-        yield "Not covered, since there was no gate: ignored files, git's objects, and all outside the project"
+        yield "Not covered, since no gate watched files: ignored files, git's objects, and all outside the project"
     if late := [step.id for step in plan.steps if step.is_end_unseen]:
         yield f"The end of {first_few(late)} was not seen, so later edits to the same files may be taken back with it"
     if running := [step.id for step in plan.steps if step.id in history.running]:

@@ -6,7 +6,7 @@ import sys
 
 from shellguard.client import locating, main
 from shellguard.protocol import wire
-from shellguard.protocol.hooks import PATIENCE_SECONDS, CallHook, HookAnswered
+from shellguard.protocol.hooks import MAX_INPUT, PATIENCE_SECONDS, CallHook, HookAnswered
 from shellguard.protocol.inside import is_inside
 
 
@@ -23,7 +23,7 @@ def answer_by_session() -> None:
         connection = session.connection or locating.connect(locating.hooks_link(session.folder))
     if connection is None or sys.stdin is None:
         return
-    data = sys.stdin.buffer.read(wire.MAX_MESSAGE)
+    data = sys.stdin.buffer.read(MAX_INPUT)
     sys.stdin = io.TextIOWrapper(io.BytesIO(data))
     try:
         connection.settimeout(PATIENCE_SECONDS)

@@ -25,7 +25,8 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-enum { FAILED = 125, HOOK_FAILED = 2, MAX_INHERITED = 200, MAX_MESSAGE = 16 << 20, HOOK_SECONDS = 10 };
+enum { FAILED = 125, HOOK_FAILED = 2, HOOK_SECONDS = 10 };
+enum { MAX_INHERITED = 200, MAX_MESSAGE = 16 << 20, MAX_HOOK_INPUT = 32 << 20 };
 enum { INSIDE_PROBE = 0x5347, INSIDE_ERRNO = 133, PF_FORKNOEXEC = 0x40, PIPE_SIZE = 65536 };
 #define MESSAGE "li1e" /* how each one begins, in version 1 of the protocol */
 #define LAUNCHER "SHELLGUARD_CONFINED"
@@ -273,24 +274,28 @@ static Bytes text_field(Bytes message, const char *tag, const char *name) {
 
 /* The hook: hook.py. Unless it gets an answer, Python judges the call by itself, or says why it cannot. */
 
-static _Noreturn void run_hook(int connection) {
-    Bytes input = read_up_to(0, MAX_MESSAGE), request;
+static _Noreturn void leave_to_python(Bytes input) {
     int copy = memfd_create("input", MFD_CLOEXEC);
     if (!write_all(copy, input) || lseek(copy, 0, SEEK_SET) || dup2(copy, 0)) fail("the hook cannot keep its input.");
+    become_python();
+}
+
+static _Noreturn void run_hook(int connection) {
+    Bytes request;
     FILE *out = need(open_memstream(&request.data, &request.size));
     fputs(MESSAGE "9:call-hookd5:agent", out);
     put_text(out, arguments[0]);
     put_surroundings(out);
+    Bytes input = read_up_to(0, MAX_HOOK_INPUT);
     fprintf(out, "8:rewritesi%de5:input%zu:", argument_count - 1, input.size);
     fwrite(input.data, 1, input.size, out);
     fputs("ee", out);
     struct timeval patience = {.tv_sec = HOOK_SECONDS}; /* an agent may take a hook's silence for consent */
     setsockopt(connection, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
     setsockopt(connection, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
-    if (fclose(out) || !send_message(connection, request, NULL, 0)) become_python();
+    if (fclose(out) || !send_message(connection, request, NULL, 0)) leave_to_python(input);
     Bytes reply = receive_message(connection, NULL), answer = text_field(reply, MESSAGE "13:hook-answeredd", "stdout");
-    if (!answer.data) become_python();
-    signal(SIGPIPE, SIG_IGN);
+    if (!answer.data) leave_to_python(input);
     write_all(2, text_field(reply, MESSAGE "13:hook-answeredd", "stderr"));
     _exit(write_all(1, answer) ? 0 : HOOK_FAILED);
 }
@@ -448,6 +453,10 @@ int main(int count, char **words) {
     argument_count = count - 1;
     arguments = words + 1;
     is_hook = !strcmp(settings[ROLE], "hook");
+    if (is_hook) { /* a hook that dies of a signal would let the tool run */
+        signal(SIGPIPE, SIG_IGN);
+        signal(SIGXFSZ, SIG_IGN);
+    }
     sigprocmask(SIG_BLOCK, NULL, &callers_mask);
     for (int number = 0; number < 3; number++)
         if (fcntl(number, F_GETFD) < 0) become_python(); /* a socket would take its number */

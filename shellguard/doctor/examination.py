@@ -43,6 +43,14 @@ def examine(environ: Mapping[str, str], cwd: str) -> list[Finding]:
     failure = (
         "the policy turns the sandbox off" if wanted == "none" else f"no back end works for `sandbox.backend: {wanted}`"
     )
+    for name in working[:] if policy else ():
+        try:
+            backends.check_enforces(backends.named(name), policy or Policy())
+        except ShellguardError as error:
+            working.remove(name)
+            failure = str(error)
+    if policy and policy.sandbox.gate == "programs":
+        findings.append(Finding("gate", "warning", f"it sees no file call, by {policy.origin('sandbox.gate')}"))
     return [
         *findings,
         Finding("sandbox", "ok", f"commands run under {working[0]}")

@@ -53,6 +53,7 @@ class Status(Message, tag="status"):
     mode: str | None = None
     network: str | None = None
     gate: bool = False
+    gate_sees_files: bool = False
     capture: bool = False
     capture_failure: str | None = None
     warnings: list[str] = []

@@ -2,6 +2,7 @@
 
 from shellguard.protocol.wire import Message
 
+MAX_INPUT = 32 * 1024 * 1024  # of a hook. One that no message can hold is judged by the hook itself
 PATIENCE_SECONDS = 10  # then the hook judges by itself, since an agent may take its silence for consent
 
 

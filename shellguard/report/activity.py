@@ -143,6 +143,7 @@ class Activity:
             lines = alike.get((step.session, step.text[:_COMPARED]), [])
             if index := bisect_right(lines, step.time / 1e9, key=lambda line: line.time):
                 lines[index - 1].step = step
-                for text in step.outside if step.is_scanned else ():  # without a gate, no program has a record
+                is_recorded = any(push.line is lines[index - 1] for push in self.pushes) if step.outside else True
+                for text in step.outside if step.is_scanned and not is_recorded else ():  # as without a gate
                     if text.startswith("git "):
                         self.pushes[PushAttempt(text, "", lines[index - 1])] = None

@@ -81,6 +81,7 @@ class Supervisor:
     def claim(cls, start: control.Start) -> Supervisor | None:
         """None if another supervisor has the session."""
         os.umask(0o077)
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         lift_soft_limits()
         earlier = folders.read_identity(start.folder)
         earlier = earlier if earlier and earlier.is_handed_over else None
@@ -109,7 +110,6 @@ class Supervisor:
         return cls(folder, session)
 
     def serve(self) -> NoReturn:
-        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             signal.signal(number, lambda *_: self._exit())
         gc.freeze()

@@ -273,6 +273,7 @@ class Session:
             mode=context.policy.sandbox.mode,
             network=context.policy.network.mode,
             gate=sandbox.has_gate,
+            gate_sees_files=sandbox.sees_files,
             capture=sandbox.network.capture_failure == "",
             capture_failure=sandbox.network.capture_failure,
             warnings=[*sandbox.warnings, *sandbox.gaps(), *sandbox.git_gaps(), *scan_failures],

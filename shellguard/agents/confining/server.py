@@ -82,7 +82,7 @@ class Server:
             return []
 
         self._begin_step("")
-        caller = hooks.Caller(environ=self._environ, cwd=os.getcwd(), is_confined=True)
+        caller = hooks.Caller(environ=self._environ, is_confined=True)
         return hooks.respond(call.agent, call.input, caller, rewrites=call.rewrites, record_edit=name_step).message()
 
     def _begin_step(self, text: str) -> dict[str, str]:

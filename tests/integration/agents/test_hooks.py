@@ -74,7 +74,7 @@ def test_file_tools_urls_and_tool_names(warm):
 
 def test_a_hook_fails_closed(warm):
     bad = ["", "[]", "{}", call(warm, "Bash", {}), call(warm, "Write", {}), call(warm, "Read", {"file_path": "a\0"})]
-    for given in (*bad, "{" * 17 * 2**20):
+    for given in (*bad, "{" * 33 * 2**20):
         result = answer(warm, "claude", input=given)
         assert (result.returncode, result.stderr.startswith("shellguard: the ")) == (2, True)
     for arguments in ([], ["nobody"], ["claude", "--bogus"]):
@@ -97,6 +97,20 @@ def test_a_session_answers_by_the_policy_and_the_files_as_they_are_now(warm):
     warm.policy("command: {deny: [ls]}")
     warm.path("~/.ssh").symlink_to(warm.path("keys"))
     assert decisions() == ["deny", "deny", "deny"]
+
+
+def test_what_depends_on_the_hooks_own_process_is_judged_there(warm):
+    warm.write("~/.ssh/id_rsa")
+    for start in ("/proc/net/..", "/proc/thread-self/../.."):
+        assert decision(hook(warm, "claude", "Read", {"file_path": start + "/cwd/../.ssh/id_rsa"})) == "deny"
+    assert hook(warm, "claude", "Write", {"file_path": "../c/plans/a.md"}, env={"CLAUDE_CONFIG_DIR": "../c"}) == {}
+
+
+def test_a_large_input_a_limit_on_files_and_a_directory_that_has_gone(warm):
+    for size, before in ((17 * 2**20, ":"), (300_000, "ulimit -f 200"), (1, "mkdir gone; cd gone; rmdir ../gone")):
+        given = call(warm, "Write", {"file_path": ".envrc", "content": "x" * size})
+        result = warm.run("sh", "-c", before + '; exec "$0" claude', warm.hook, input=given)
+        assert decision(json.loads(result.stdout)) == "deny"
 
 
 def test_a_call_without_a_directory_is_about_the_hooks_own(warm):

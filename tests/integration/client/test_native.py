@@ -95,6 +95,7 @@ def test_after_an_upgrade_python_serves_until_the_next_session_renews_it():
         os.utime(installation.library / "shellguard/__init__.py", (0, 0))
         assert clients(world, "{}") == ["python"]
         world.cli("stop", check=True)
+        world.run("env", "--ignore-signal=CHLD", world.shim, "-c", "true", check=True)
         assert clients(world, "{}") == ["native"]
 
 

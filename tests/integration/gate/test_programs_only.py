@@ -70,3 +70,11 @@ def test_landlock_cannot_do_without(world):
     world.policy("sandbox: {gate: programs, backend: landlock}")
     result = world.sh("touch a")
     assert (result.returncode, "sandbox.gate" in result.stderr, world.path("a").exists()) == (125, True, False)
+    assert "cannot enforce sandbox.gate" in world.cli("doctor").stdout
+
+
+def test_status_and_the_report_are_true_to_it(world):
+    world.run("sh", "-ec", "echo r.git > .gitignore; git init -q --bare r.git; git remote add origin r.git", check=True)
+    world.out("git commit -qm a --allow-empty && git push -q origin main")
+    assert "gate for programs only" in world.cli("status").stdout
+    assert "1 push" in world.cli("report").stdout

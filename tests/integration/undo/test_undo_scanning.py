@@ -32,7 +32,7 @@ def test_changes_go_back_and_forth(project, run):
     ):
         run(text)
         after = tree(project), git_state(project)
-        assert "Not covered, since there was no gate" in undo(project).stdout
+        assert "Not covered, since no gate watched files" in undo(project).stdout
         assert (tree(project), git_state(project)) == before, text
         undo(project, verb="redo")
         assert (tree(project), git_state(project)) == after, text
