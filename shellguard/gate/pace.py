@@ -31,7 +31,10 @@ def _has_room() -> bool:
     """Whether at most one runnable task lacks a processor. This thread is one of them."""
     has_quota = any(processes.read(path)[:1].isdigit() for path in _QUOTAS)  # staying awake would use it up
     load = processes.read("/proc/loadavg").split()[3:4]
-    if sys.platform != "linux" or has_quota or not load or (processors := len(os.sched_getaffinity(0))) < 2:
+    processors = 1
+    if sys.platform == "linux":
+        processors = len(os.sched_getaffinity(0))
+    if has_quota or not load or processors < 2:
         return False
     return int(load[0].partition(b"/")[0]) <= processors + 1
 
