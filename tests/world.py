@@ -10,7 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from functools import cache
+from functools import cache, cached_property
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -26,6 +26,11 @@ HOSTS = f"127.0.0.1 localhost sneaky.test\n{SERVER} allowed.test other.test deni
 _NAMESPACE = f"""
 ip link set lo up && ip addr add {SERVER}/32 dev lo && mount --bind "$1/hosts" /etc/hosts &&
 {{ [ ! -e /etc/resolv.conf ] || mount --bind "$1/resolv.conf" /etc/resolv.conf; }} && echo ready && read -r _
+"""
+_ETC = """
+mkdir "$1/etc"; mount -t tmpfs none "$1/etc"; mkdir -m 755 "$1/etc/upper" "$1/etc/work"
+mount -t overlay -o "lowerdir=/etc,upperdir=$1/etc/upper,workdir=$1/etc/work" none /etc
+rm -f /etc/hosts /etc/resolv.conf; install -m 644 "$1/hosts" "$1/resolv.conf" /etc
 """
 _DEVICES = """
 mkdir "$1"; mount -t tmpfs -o mode=755 none "$1"; cd "$1"; shift
@@ -215,6 +220,12 @@ class World:
         options = f"size={size},mode=700,uid={self.user.pw_uid if self.user else 0}"
         subprocess.run([*self.enter, "mount", "-t", "tmpfs", "-o", options, "none", folder], check=True)
         return folder
+
+    @cached_property
+    def etc(self):
+        """An /etc of the world's own, laid over the real one. Write to it by this path. It takes root."""
+        subprocess.run([*self.enter, "sh", "-ec", _ETC, "sh", self.root], check=True)
+        return Path(f"/proc/{self._holder.pid}/root/etc")
 
     def stand_in_devices(self, *names):
         """A /dev of the world's own, in which each of `names` is one more /dev/zero. It takes root."""

@@ -212,6 +212,7 @@ class Limits(Struct, frozen=True):
 
 class Audit(Struct, frozen=True):
     files: Literal["changes", "all", "off"] = "changes"
+    otlp_endpoint: str = ""
 
 
 class Approvals(Struct, frozen=True):
