@@ -43,6 +43,20 @@ def timestamp(nanoseconds: int = 0) -> str:
     return _formatted((nanoseconds or time.time_ns()) // 1_000_000)
 
 
+def as_lines(source: Source, events: Sequence[Event]) -> bytes:
+    """Their records, as JSON."""
+    head = {"version": VERSION, "time": "", "session": source.session, "event": "", "project": source.project}
+    if source.command:
+        head["command"] = source.command
+    records = [
+        {**head, **fields, "time": _formatted(fields["time"] // 1_000_000)} for fields in msgspec.to_builtins(events)
+    ]
+    try:
+        return msgspec.json.Encoder().encode_lines(records)
+    except UnicodeEncodeError:  # a name that is not UTF-8
+        return "".join(json.dumps(record) + "\n" for record in records).encode()
+
+
 class TrailFile:
     """The JSON lines that `shellguard log` reads."""
 
@@ -52,16 +66,6 @@ class TrailFile:
         self._max_size = max_size
 
     def write(self, source: Source, events: Sequence[Event]) -> None:
-        head = {"version": VERSION, "time": "", "session": source.session, "event": "", "project": source.project}
-        if source.command:
-            head["command"] = source.command
-        records = [
-            {**head, **fields, "time": _formatted(fields["time"] // 1_000_000)}
-            for fields in msgspec.to_builtins(events)
-        ]
-        try:
-            data = msgspec.json.Encoder().encode_lines(records)
-        except UnicodeEncodeError:  # a name that is not UTF-8
-            data = "".join(json.dumps(record) + "\n" for record in records).encode()
+        data = as_lines(source, events)
         keep = partial(keep_from, max_size=ROTATED_FILES * self._max_size)
         append_lines(self.path, data, max_size=self._max_size, kept_files=ROTATED_FILES, before_dropping=keep)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Self
 
 from shellguard.audit.events import Event, ExitEvent, FileEvent
+from shellguard.audit.otlp.sink import OtlpSink
 from shellguard.audit.sinks import Sink, Source, TrailFile
 
 _MAX_BUFFERED = 512
@@ -24,8 +25,10 @@ class Trail:
         self._warnings: list[str] = []
 
     @classmethod
-    def of_user(cls, environ: Mapping[str, str], *, session: str, project: str) -> Self:
-        return cls([TrailFile(environ)], session=session, project=project)
+    def of_user(cls, environ: Mapping[str, str], *, session: str, project: str, otlp_endpoint: str = "") -> Self:
+        otlp = OtlpSink()
+        otlp.send_to(otlp_endpoint, environ)
+        return cls([TrailFile(environ), otlp], session=session, project=project)
 
     def write(self, events: Sequence[Event], command: str = "") -> None:
         """A sink's failure is kept for `take_warnings`, and stops neither the work nor another sink."""

@@ -20,6 +20,7 @@ from shellguard.system.messages import byte_size, counted, plain
 
 STATUS_VERSION = 1
 _RECENT_RUNS = 10
+_FLUSH_SECONDS = 30
 _SCOPES = {"once": "once", "session": "for the session", "always": "always", "unsandboxed": "once, without the sandbox"}
 
 
@@ -34,7 +35,11 @@ def shim(options: Namespace) -> int:
 
 def status_parser() -> ArgumentParser:
     parser = common.new_parser("status", "shellguard status --json")
+    parser.epilog = f"exit status: 1 if records still wait after --flush\n\n{parser.epilog}"
     parser.add_argument("--json", action="store_true", help="print one object")
+    parser.add_argument(
+        "--flush", action="store_true", help=f"first wait up to {_FLUSH_SECONDS} s for audit records to be sent"
+    )
     return parser
 
 
@@ -63,7 +68,10 @@ def _print_session(session: Status) -> None:
 
 
 def status(options: Namespace) -> int:
+    from msgspec import to_builtins
+
     from shellguard.api import Checker
+    from shellguard.audit.otlp.deliveries import deliveries, flush
     from shellguard.cli.runs import recent_runs, run_line
     from shellguard.container.image import describe
     from shellguard.undo.pruning import usage
@@ -85,6 +93,9 @@ def status(options: Namespace) -> int:
     container = describe(checker.policy, os.environ)
     store = store_folder(checker.request.state_dir)
     held, settings = usage(store), checker.policy.undo
+    endpoint = checker.policy.audit.otlp_endpoint
+    exit_status = 1 if options.flush and not flush(os.environ, endpoint, _FLUSH_SECONDS) else 0
+    collectors = [] if is_inside() else deliveries(os.environ, endpoint)
     if options.json:
         undo = {
             "enabled": settings.enabled,
@@ -97,8 +108,9 @@ def status(options: Namespace) -> int:
         listed = [_fields(each) | {"pending": list(map(_fields, each.pending))} for each in live.values()]
         common.print_json(
             {"version": STATUS_VERSION, "sessions": listed, "runs": recent, "container": container, "undo": undo}
+            | {"otlp": to_builtins(collectors)}
         )
-        return 0
+        return exit_status
     print(f"Sessions: {len(live) + len(stuck) or ('hidden, since this is inside one' if is_inside() else 'none')}")
     for each in live.values():
         _print_session(each)
@@ -106,7 +118,9 @@ def status(options: Namespace) -> int:
     print(f"Undo: {state}; the store holds {counted(held.steps, 'step')}, {size}")
     print(f"Review runs: {len(runs) or 'none'}", *(f"  {run_line(run)}" for run in runs), sep="\n")
     print(f"Container: {plain(container['detail'])}")
-    return 0
+    for collector in collectors:
+        print(f"OpenTelemetry: {plain(collector.summary())}")
+    return exit_status
 
 
 def stop_parser() -> ArgumentParser:

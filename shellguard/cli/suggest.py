@@ -199,13 +199,15 @@ def approve_recorded(identifier: str) -> Approved | None:
         return None
     request = replace(request_for(os.environ, asked.project, project=asked.project), policy=asked.proposal.policy)
     try:
-        if Remedies(Checker(request, os.environ), os.environ).is_denied(asked.proposal):
+        checker = Checker(request, os.environ)
+        if Remedies(checker, os.environ).is_denied(asked.proposal):
             raise granting.UnstorableError("the policy denies it by now, and no approval lifts a deny")
         path = granting.store([Addition(asked.proposal, str(asked.rule))], request, os.environ)
     except granting.UnstorableError as error:
         raise granting.UnstorableError(f"{identifier} cannot be stored: {error}") from None
     _make_place(asked.proposal)
     event = ApprovalEvent(request=identifier, subject=asked.subject, choice="always", verdict="allow", rule=asked.rule)
-    Trail.of_user(os.environ, session="", project=asked.project).write([event])
+    endpoint = checker.policy.audit.otlp_endpoint
+    Trail.of_user(os.environ, session="", project=asked.project, otlp_endpoint=endpoint).write([event])
     entries = list(map(display.entry, asked.proposal.permissions))
     return Approved(subject=asked.subject, choice="always", file=path, entries=entries)

@@ -42,6 +42,7 @@ _URL_WITH_SECRET = re.compile(r"://[^/\s]*@")
 _RUNS_CODE = ("LD_", "DYLD_", "BASH_FUNC_")
 _STARTS_BASH = {"BASH_ENV", "ENV", "SHELLOPTS", "BASHOPTS", "PS4", "PROMPT_COMMAND"}
 _CONTAINER_ENGINE = ("DOCKER_HOST", "CONTAINER_HOST")
+_COLLECTOR_LOGIN = {"OTEL_EXPORTER_OTLP_HEADERS", "OTEL_EXPORTER_OTLP_LOGS_HEADERS"}
 
 
 def _is_listed(name: str, value: str) -> bool:
@@ -64,7 +65,7 @@ def credential_variables(policy: Policy) -> set[str]:
 def clean_environment(environ: Mapping[str, str], policy: Policy) -> dict[str, str]:
     settings = policy.env
     prefixes = tuple(name[:-1] for name in settings.passthrough if name.endswith("*"))
-    secrets = credential_variables(policy)
+    secrets = credential_variables(policy) | (_COLLECTOR_LOGIN if policy.audit.otlp_endpoint else set())
     cleaned = {}
     for name, value in environ.items():
         if name in _CONTAINER_ENGINE:

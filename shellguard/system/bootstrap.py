@@ -10,6 +10,9 @@ LIBRARIES = (
     "msgspec", "yaml", "bashlex", "h11", "dnslib", "prompt_toolkit", "wcwidth", "regex", "pyseccomp", "inotify_simple",
     "cryptography", "_cffi_backend", "wsproto", "graphql",
 )  # fmt: skip
+OTLP_LIBRARIES = (
+    "opentelemetry", "google", "requests", "urllib3", "certifi", "idna", "charset_normalizer", "typing_extensions",
+)  # fmt: skip
 
 
 def interpreter() -> str:
@@ -18,11 +21,18 @@ def interpreter() -> str:
 
 def libraries() -> list[str]:
     """The folders on the import path that hold installed packages."""
+    # The extra may be missing, and then any folder called `google` in a project would pass for a part of it.
+    installed = tuple(os.path.join(prefix, "lib") for prefix in (sys.prefix, sys.base_prefix))
+    extra = [folder for folder in _folders_of(OTLP_LIBRARIES) if folder.startswith(installed)]
+    return list(dict.fromkeys([*_folders_of(LIBRARIES), *extra]))
+
+
+def _folders_of(names: tuple[str, ...]) -> list[str]:
     from importlib.util import find_spec
 
-    specs = filter(None, map(find_spec, LIBRARIES))
+    specs = filter(None, map(find_spec, names))
     paths = [next(iter(spec.submodule_search_locations or ()), spec.origin) for spec in specs]  # a folder, or one file
-    return list(dict.fromkeys(os.path.dirname(path) for path in paths if path))
+    return [os.path.dirname(path) for path in paths if path]
 
 
 def prelude(*, with_libraries: bool) -> str:

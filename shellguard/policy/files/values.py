@@ -86,6 +86,20 @@ def _proxy(text: str) -> str:
     return text
 
 
+def _collector(text: str) -> str:
+    expected = "write the collector's URL, such as https://otel.example.com:4318"
+    try:
+        url = urlsplit(text)
+        is_url = url.scheme in ("http", "https") and url.hostname and url.port != 0
+    except ValueError:
+        raise ValueError(expected) from None
+    if text and not (is_url and re.fullmatch(r"[!-~]+", text)):
+        raise ValueError(expected)
+    if "@" in url.netloc or "?" in text or "#" in text:
+        raise ValueError("write it without a login, a query or a fragment. A token goes in OTEL_EXPORTER_OTLP_HEADERS")
+    return text
+
+
 def _address(text: str) -> str:
     if text:
         split_host_port(text)
@@ -135,6 +149,7 @@ _READERS: dict[str, Callable[[str], object]] = {
     "network.proxy_url": _proxy,
     "network.http_proxy_url": _proxy,
     "network.dns_addr": _address,
+    "audit.otlp_endpoint": _collector,
     "env.passthrough": _variable,
     "sandbox.devices": _device,
     "ssh.allowed_hosts": _ssh_host,
