@@ -10,8 +10,9 @@ import uuid
 from pathlib import Path
 
 import pytest
+import yaml
 from apis import CURL, SECRET, URL, serve_api
-from world import SERVER, processes_with, wait_for
+from world import REPOSITORY, SERVER, processes_with, wait_for
 
 pytestmark = pytest.mark.linux
 
@@ -207,14 +208,87 @@ def test_the_default_image_judges_inside_and_goes_stale(engine):
         world, "git status --short; rg --version >/dev/null && python3 -c 'import os; os.system(\"touch canary\")'; ls"
     )
     assert (result.stdout, "shellguard: refused: touch canary" in result.stderr) == ("", True), result.stderr
+    (world.etc / "shellguard").mkdir()
+    (world.etc / "shellguard/policy.yaml").write_text("command: {deny: [touch managed]}")
+    policy(world, "command: {allow: [touch managed now]}", image="")
+    assert (
+        "refused: touch managed" in contained(world, "python3 -c 'import os; os.system(\"touch managed now\")'").stderr
+    )
     assert json.loads(world.cli("status", "--json").stdout)["container"]["image_state"] == "current"
     world.write("~/old/Dockerfile", "FROM localhost/base\nLABEL shellguard.source=older")
     world.run(world.engine, "build", "-t", "localhost/shellguard:latest", world.path("~/old"), check=True)
     assert "is stale" in world.cli("status").stdout
 
 
+def pod_options(pod):
+    """An engine's options for the restrictions of a pod with one container."""
+    (container,) = pod["containers"]
+    security = pod["securityContext"] | container["securityContext"]
+    assert security["seccompProfile"] == {"type": "RuntimeDefault"}  # which an engine applies unasked
+    options = ["--user={runAsUser}:{runAsGroup}".format_map(security)]
+    options += [f"--cap-drop={name}" for name in security["capabilities"]["drop"]]
+    options += [] if security["allowPrivilegeEscalation"] else ["--security-opt=no-new-privileges"]
+    options += ["--read-only"] if security["readOnlyRootFilesystem"] else []
+    options += [f"--tmpfs={each['mountPath']}:exec,mode=777" for each in container["volumeMounts"]]
+    options += ["--env={name}={value}".format_map(each) for each in container["env"]]
+    return [*options, container["image"]]
+
+
+IN_A_POD = """
+import json, os, subprocess, sys
+sys.path.insert(0, "/usr/local/lib/shellguard/lib")
+import shellguard
+home = os.environ["HOME"]
+for folder in ("project", "other", ".ssh"):
+    os.mkdir(f"{home}/{folder}")
+os.chdir(f"{home}/project")
+for name, text in {"../.ssh/id_rsa": "dummy", ".env": "dummy", "../policy.yaml": "command: {deny: [touch denied]}"}.items():
+    with open(name, "w") as file:
+        file.write(text)
+def python(source):
+    result = shellguard.run(["python3", "-c", source], policy=f"{home}/policy.yaml", capture_output=True, text=True)
+    print(result.stderr, file=sys.stderr)
+    return result.stdout if result.returncode == 0 else "failed"
+def cli(*words):
+    return subprocess.check_output(["shellguard", *words], text=True)
+seen = {
+    "status": open("/proc/self/status").read(),
+    "write": python("open('page', 'w').write('hello'); print('done')"),
+    "refused": [python(each) for each in ("open('../other/x', 'w')", "open('../.ssh/id_rsa')",
+        "import subprocess; subprocess.run(['touch', 'denied'], check=True)")],
+    "hidden": python("print(repr(open('.env').read()))"),
+    "delete": python("import os; os.remove('page')"),
+    "steps": len(cli("history", "--json").splitlines()),
+    "session": cli("status"),
+}
+cli("undo", "--yes")
+print(json.dumps(seen | {"page": open("page").read()}))
+"""
+
+
+def check_the_example_pod(engine):
+    pod = yaml.safe_load((REPOSITORY / "examples/pod.yaml").read_text())["spec"]
+    run = [engine.engine, "run", "--rm", "--network=none", *pod_options(pod)]
+    doctor = engine.run(*run, *pod["containers"][0]["command"])
+    assert doctor.returncode == 0, doctor.stdout + doctor.stderr
+    result = engine.run(*run, "python3", "-c", IN_A_POD)
+    assert result.returncode == 0, result.stderr
+    seen = json.loads(result.stdout)
+    status = seen.pop("status").splitlines()
+    assert {"CapBnd:\t0000000000000000", "NoNewPrivs:\t1", "Seccomp:\t2", "Uid:" + "\t1000" * 4} <= set(status)
+    assert "sandbox landlock, build mode, gate on" in seen.pop("session")
+    assert seen == {
+        "write": "done\n",
+        "refused": ["failed"] * 3,
+        "hidden": "''\n",
+        "delete": "",
+        "steps": 2,
+        "page": "hello",
+    }
+
+
 @with_docker
-def test_landlock_serves_in_a_default_docker_container(engine):
+def test_landlock_serves_in_a_default_docker_container_and_in_the_example_pod(engine):
     engine.cli("image", "build", "--base", "localhost/base", check=True)
     text = """echo hello > page; touch ../canary || echo confined; python3 -m http.server 8000 >/dev/null 2>&1 &
 curl -s --retry 20 --retry-connrefused --retry-delay 1 127.0.0.1:8000/page
@@ -224,6 +298,7 @@ python3 -c 'import socket; print(socket.create_connection(("127.0.0.1", 8000)).g
     result = engine.run("docker", "run", *options, "sh", "-c", script, "-", text)
     assert result.stdout.startswith("confined\nhello\n8000\n"), result.stderr
     assert "sandbox landlock, build mode, gate on" in result.stdout
+    check_the_example_pod(engine)  # here, since the image takes long to build
 
 
 def test_the_project_is_never_mounted(world):
