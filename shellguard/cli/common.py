@@ -176,6 +176,12 @@ def variables_of(options: Namespace) -> dict[str, str]:
         if not name or not (equals or name in os.environ):
             raise ShellguardError(f'--env takes NAME=VALUE, or the name of a variable that is set, not "{text}"')
         variables[name] = value if equals else os.environ[name]
+    if variables:
+        from shellguard.policy import loading
+
+        if lock := loading.load(request_of(options))[0].lock_on("env.set"):
+            warn_of([f"--env and --env-file are overridden by the managed policy ({lock})"])
+            return {}
     return variables
 
 

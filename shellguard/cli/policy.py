@@ -111,7 +111,8 @@ def _show(options: Namespace) -> None:
     common.warn_of(merged.notices)
     credentials = {name: _credential(each) for name, each in merged.credentials.items()}
     if options.json:
-        common.print_json({"version": FORMAT_VERSION, **_values(merged), "credentials": credentials})
+        lock = {"lock": list(merged.locks)} if merged.managed_files else {}
+        common.print_json({"version": FORMAT_VERSION, **_values(merged), "credentials": credentials} | lock)
         return
 
     def line(text: str, origin: str) -> None:
@@ -143,6 +144,10 @@ def _show(options: Namespace) -> None:
     for name, credential in merged.credentials.items():
         line(f"  {flow(name)}:", credential.origin)
         show_fields(f"credentials.{name}", credentials[name], credential, "    ")
+    if merged.locks:
+        print("lock:")
+    for key, origin in merged.locks.items():
+        line(f"  - {key}", origin)
     for title, entries in (
         ("rules", merged.builtin_rules),
         ("hidden paths", merged.builtin_hidden),

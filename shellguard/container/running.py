@@ -97,9 +97,12 @@ class Container:
             if name in _PORTABLE or name not in usual
         }
         secrets = read_env_file(self._host_path(policy.container.env_file)) if policy.container.env_file else {}
-        self._variables = {**named, **policy.env.set, **secrets, **options.variables}
+        held = policy.env.set if policy.lock_on("env.set") else {}
+        self._variables = {**named, **policy.env.set, **secrets, **options.variables, **held}
         session = "container-" + os.urandom(3).hex()
-        self._trail = Trail.of_user(os.environ, session=session, project=checker.request.project)
+        self._trail = Trail.of_user(
+            os.environ, session=session, project=checker.request.project, otlp_endpoint=policy.audit.otlp_endpoint
+        )
         self._recorder = Recorder(self._trail, lambda text: self.note(display.warning(text)))
         self.id = self._recorder.command
         self._name = "shellguard-" + self.id

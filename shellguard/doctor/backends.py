@@ -83,6 +83,8 @@ def try_backend(name: str, environ: Mapping[str, str]) -> list[Finding]:
             )
         ]
     status = live[0].status
+    if status.backend != name:
+        return [Finding(name, "absent", "the managed policy does not let it be chosen")]
     findings = [Finding(name, "ok", "a command ran in it")]
     for layer, claim in _LAYERS.items():
         holds = layer in result.stdout.split()

@@ -230,7 +230,10 @@ class Gateway:
 
     def _request(self, host: Host, port: int | None, ruling: Ruling, client: Client, is_git: bool) -> HostRequest:
         is_unlisted = ruling.verdict != "allow" and ruling.rule == "network.default"
-        covered = self._interception.request_for(host, port, ruling, is_git=is_git) if is_unlisted else None
+        is_closed = ruling.verdict == "deny" and "network.allow" in self.rules.judge.policy.locks  # to a login too
+        covered = None
+        if is_unlisted and not is_closed:
+            covered = self._interception.request_for(host, port, ruling, is_git=is_git)
         return covered or self._groups.request(host, port, ruling, self.rules.judge, client.programs)
 
     def _resolver_for(self, protocol: str, client_port: int) -> Resolver:

@@ -23,7 +23,7 @@ class NetworkRules:
         self.judge = HostJudge(replace(policy, network=settings), registries)
         self.upstream = upstream.Upstream(settings, environ)
         self.local_ports = set(settings.forward_ports)
-        named = [without_scheme(host) for each in policy.credentials.values() for host in each.hosts]
+        named = [without_scheme(host) for hosts in policy.hosts_of_credentials().values() for host in hosts]
         for text in [*settings.allow, *named, *(registries.configured if settings.registries == "configured" else ())]:
             rule = parse_host_rule(text)
             target = rule.target if isinstance(rule.target, str) else rule.target.network_address

@@ -62,6 +62,8 @@ class Draft:
         """Why one of the additions would not do what it is for. Empty if it would."""
         for permission in proposal.permissions:
             text = str(permission.value)
+            if lock := self._policy.lock_on(permission.key):
+                return f"the managed policy locks {permission.key} ({lock})"
             if permission.key.startswith(("git.", "credentials.")) and not has_permission(self._policy, permission):
                 return f"the policy has changed, and {permission.key} would not count"
             if permission.key == "command.allow":

@@ -43,6 +43,7 @@ class Rule(Struct, frozen=True, omit_defaults=True):
     contains: str = ""
     spares: list[str] = []
     exact: bool = False  # a command's arguments must be just those of the text
+    managed: bool = False  # only another such rule can be an exception to a denial that is, or to a locked `ask`
     undoable: bool = False  # only a pack can give it: undo can take back all the harm that the rule stops
     remote: bool = False  # only a pack can give it: it asks in a container and over SSH too
     # The rest is filled in by loading.
@@ -101,6 +102,7 @@ class RequestRule(Struct, frozen=True, omit_defaults=True):
     rank: int = 0  # as of a Rule
     is_trusted: bool = True
     is_grant: bool = False
+    managed: bool = False  # as of a Rule
 
 
 class Credential(Struct, frozen=True, omit_defaults=True):
@@ -280,6 +282,10 @@ class Policy(Sections, frozen=True):
     origins: dict[str, str] = {}  # by "section.key", or "section.key item" for what a list holds
     notices: list[str] = []
     files: list[str] = []  # that it was read from, bundled ones aside
+    # Only under a managed policy.
+    managed_files: list[str] = []
+    locks: dict[str, str] = {}  # the keys that hold, with the place that makes each do so
+    managed_hosts: list[str] = []  # of its own credentials
     # Only in the policy of a confined agent's own process: its name, and the paths of its own files.
     confined_agent: str = ""
     confined_state: list[str] = []
@@ -288,6 +294,18 @@ class Policy(Sections, frozen=True):
         """By "section.key"."""
         section, _, name = key.partition(".")
         return getattr(getattr(self, section), name)
+
+    def lock_on(self, key: str) -> str | None:
+        """Where the managed policy keeps a key from being loosened, if it does."""
+        return self.locks.get(key) or self.locks.get(key.partition(".")[0])
+
+    def hosts_of_credentials(self) -> dict[str, list[str]]:
+        """Those that are allowed by being named there."""
+        is_locked = "network.allow" in self.locks or "network.ask" in self.locks
+        return {
+            name: [host for host in each.hosts if not is_locked or host in self.managed_hosts]
+            for name, each in self.credentials.items()
+        }
 
     def origin(self, key: str, item: object = None) -> str:
         return self.origins.get(key if item is None else f"{key} {item}", "the defaults")

@@ -7,6 +7,7 @@ import stat
 
 from msgspec import Struct
 
+from shellguard.policy import managed
 from shellguard.policy.model import PolicyError
 
 MAX_FILE = 1024 * 1024
@@ -51,6 +52,7 @@ def read_file(path: str, limit: int = MAX_FILE) -> bytes | None:
 
 
 Sources = dict[str, bytes | None]
+MANAGED_STAMP = "the managed policy"  # the one source that is no path
 
 
 def _is_missing(path: str) -> bool:
@@ -62,10 +64,14 @@ def _is_missing(path: str) -> bool:
     return False
 
 
+def _is_unchanged(path: str, content: bytes | None) -> bool:
+    if path == MANAGED_STAMP:
+        return managed.stamp() == content
+    return (content is None and _is_missing(path)) or read_file(path) == content
+
+
 def are_unchanged(sources: Sources) -> bool:
     try:
-        return all(
-            (content is None and _is_missing(path)) or read_file(path) == content for path, content in sources.items()
-        )
+        return all(_is_unchanged(path, content) for path, content in sources.items())
     except PolicyError:
         return False

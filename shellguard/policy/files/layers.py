@@ -1,15 +1,17 @@
-"""Builds a policy from its layers: packs, a template, the user's file, the project's file, its grants, options."""
+"""Builds a policy from its layers: packs, a template, the managed files, the user's, the project's, grants, options."""
 
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
 import msgspec
 
 from shellguard.analysis.windows import shell_path
-from shellguard.policy.files import fence, foreign, trust
+from shellguard.policy import managed
+from shellguard.policy.files import fence, foreign, locks, overruled, trust
 from shellguard.policy.files.compiling import Allowance, compile_rule
 from shellguard.policy.files.credentials import with_credentials
 from shellguard.policy.files.grants import (
@@ -22,8 +24,9 @@ from shellguard.policy.files.kept import KeptReader
 from shellguard.policy.files.merge import Settings, extend, merge, tightening
 from shellguard.policy.files.reader import Given, PolicyFile, read_policy_file, suggestion
 from shellguard.policy.model import Policy, PolicyError
-from shellguard.policy.sources import EXTENSIONS, Request, Sources, is_file_name, read_file
+from shellguard.policy.sources import EXTENSIONS, MANAGED_STAMP, Request, Sources, is_file_name, read_file
 from shellguard.system import locations
+from shellguard.system.paths import is_within
 
 MAX_CHAIN = 10
 _MAX_FILES = 200
@@ -31,7 +34,7 @@ _RULE_LISTS = {
     "command.deny": "deny", "command.ask": "ask", "command.allow": "allow",
     "ssh.denied_commands": "deny", "ssh.allowed_commands": "allow",
 }  # fmt: skip
-_PACK, _TEMPLATE, _USER, _PROJECT, _GRANTS = range(5)
+_PACK, _TEMPLATE, _MANAGED, _USER, _PROJECT, _GRANTS = range(6)
 
 
 def bundled(kind: str) -> dict[str, str]:
@@ -62,7 +65,22 @@ class _Layer(msgspec.Struct):
     settings: Settings = {}
     templates: list[str] = []
     contents: dict[str, bytes] = {}
+    lock: list[Given] = []
     allowance: Allowance = msgspec.field(default_factory=Allowance)
+
+
+class _ManagedLayer:
+    def __init__(self, layer: _Layer, beneath: Settings) -> None:
+        """`beneath` is of the templates that it names, whose denials are then its own."""
+        self.templates = layer.templates
+        self.beneath = beneath
+        self.settings = {key: given for key, given in layer.settings.items() if not key.startswith("tests.")}
+        if closing := locks.closing_of_network(self.settings, layer.lock):
+            self.settings["network.default"] = closing
+        self.whole = merge(beneath, self.settings, as_layer=True)
+        self.locks = locks.locks_of(self.whole, layer.lock)
+        for rule in locks.rules_in(self.whole):
+            rule["managed"] = True
 
 
 class Builder:
@@ -75,6 +93,7 @@ class Builder:
         self._rank = 0
         self.fence_files: set[str] = set()
         self._own_pack: PolicyFile | None = None
+        self._managed_files: list[str] = []
 
     def find(self, stem: str) -> str | None:
         """The one policy file that is named `stem` and an extension."""
@@ -88,6 +107,7 @@ class Builder:
 
     def build(self) -> Policy:
         request = self.request
+        own = None if request.is_test else self._managed_layer()
         layers: list[_Layer] = []
         untrusted: tuple[str, _Layer] | None = None
         if request.policy == fence.USER_FILE and (fence_file := self._fence_user_file()):
@@ -110,7 +130,12 @@ class Builder:
         if not request.is_test and self._read(grants := grants_path(request)) is not None:
             layers.append(self._layer(grants, _GRANTS))
             granted = take_granted_values(layers[-1].settings)
-        settings = self._templates([name for layer in layers for name in layer.templates] or ["code"])
+        named = [name for layer in layers for name in layer.templates]
+        if own:
+            later = self._templates(named or ([] if own.templates else ["code"]), but=own.templates)
+            settings = merge(merge(own.beneath, later, as_layer=False), own.settings, as_layer=True)
+        else:
+            settings = self._templates(named or ["code"])
         for layer in layers:
             settings = merge(settings, layer.settings, as_layer=True)
         if untrusted:
@@ -121,7 +146,33 @@ class Builder:
         for key, (value, option) in request.options.items():
             given = Given([Given(item, option) for item in value] if isinstance(value, list) else value, option)
             settings = settings | {key: given} if value == 0 else merge(settings, {key: given}, as_layer=True)
-        return self._policy(settings)
+        return self._policy_under(own, settings) if own else self._policy(settings)
+
+    def _managed_layer(self) -> _ManagedLayer | None:
+        self.sources[MANAGED_STAMP] = managed.stamp()
+        layer = _Layer()
+        try:
+            for path in managed.files(EXTENSIONS):
+                layer.settings = merge(layer.settings, self._extended(path, _MANAGED, layer, [], path), as_layer=True)
+        except PolicyError as error:
+            raise managed.broken(str(error)) from None
+        if not layer.contents:
+            return None
+        return _ManagedLayer(layer, self._templates(layer.templates))
+
+    def _policy_under(self, own: _ManagedLayer, merged: Settings) -> Policy:
+        default = {} if own.templates else self._templates(["code"])
+        floor = locks.Floor(merge(default, own.whole, as_layer=True), own.locks)
+        own_credentials = with_credentials(Policy(), own.whole, self.request, self._bundled).credentials
+        held = floor.held(merged)
+        self.notices += floor.notices
+        policy = msgspec.structs.replace(
+            self._policy(held),
+            managed_files=self._managed_files,
+            locks=own.locks,
+            managed_hosts=[host for each in own_credentials.values() for host in each.hosts],
+        )
+        return msgspec.structs.replace(policy, notices=[*policy.notices, *overruled.notices(policy, self.request)])
 
     def _read(self, path: str) -> bytes | None:
         return self._kept.read(path)
@@ -168,7 +219,7 @@ class Builder:
             raise PolicyError(f'{origin}: no template is named "{name}"; {hint}')
         return name.lower()
 
-    def _templates(self, names: list[str]) -> Settings:
+    def _templates(self, names: list[str], but: Sequence[str] = ()) -> Settings:
         """The named templates, each applied once, and after those that it extends."""
         files: dict[str, PolicyFile] = {}
 
@@ -179,10 +230,13 @@ class Builder:
                     add(parent.value)
                 files[name] = file
 
+        for name in but:
+            add(name)
+        left_out = set(files)
         for name in names:
             add(name)
         settings: Settings = {}
-        for rank, file in enumerate(files.values(), -len(files)):
+        for rank, file in enumerate((file for name, file in files.items() if name not in left_out), -len(files)):
             settings = merge(settings, self._stamped(file, _TEMPLATE, rank, keeps_tests=False), as_layer=False)
         return settings
 
@@ -209,11 +263,19 @@ class Builder:
         if content is None:
             raise PolicyError(f"{named_at}: no such file{'' if named_at == path else ': ' + path}")
         layer.contents[path] = content
-        self.files.append(path)
+        if number == _MANAGED:
+            managed.require_roots(path)
+            self._managed_files.append(path)
+        else:
+            self.files.append(path)
         file = read_policy_file(
             content, path, may_be_pack=self.request.is_test and not chain, child=chain[-1] if chain else None
         )
         self.notices += file.notices
+        if number == _MANAGED:
+            layer.lock += file.lock
+        elif file.lock and not self.request.is_test:
+            self.notices.append(f"{file.lock[0].origin}: lock is ignored: only a managed policy can lock a key")
         if file.is_fence:
             self.fence_files.add(path)
         settings: Settings = {}
@@ -222,6 +284,8 @@ class Builder:
                 target = self._fence_user_file()
             else:
                 target = parent_path(parent.value, path, self.request.home)
+            if target and number == _MANAGED and not is_within(target, managed.FOLDER):
+                raise PolicyError(f"{parent.origin}: a managed file can extend only files in {managed.FOLDER}")
             if target:
                 settings = merge(
                     settings, self._extended(target, number, layer, [*chain, file], parent.origin), as_layer=False
@@ -254,6 +318,8 @@ class Builder:
                     item.value["origin"] = item.origin
                 if key in _RULE_LISTS:
                     item.value.update(decision=_RULE_LISTS[key], layer=layer, rank=rank, pack=file.pack)
+                    if self._managed_files:  # or it could be an exception to one that is
+                        item.value.pop("managed", None)
                     compile_rule(item.value, shell_path(self.request.home), allowance)
                 elif key in ("filesystem.deny_read", "filesystem.deny_write"):
                     item.value.update(id=item.value.get("id") or key, pack=file.pack)

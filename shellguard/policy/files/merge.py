@@ -7,7 +7,7 @@ Settings = dict[str, Given]
 
 _SET_BY_EXTENSION = {"command.use_defaults", "container.read_only_root", "filesystem.project_root_only", "undo.enabled"}
 _TIGHTENING_LISTS = {"deny", "ask", "deny_read", "deny_write"}
-_ORDERS = {
+ORDERS = {
     "command.default": STRICTNESS,
     "network.default": STRICTNESS,
     "network.mode": {"open": 0, "filtered": 1, "off": 2},
@@ -57,9 +57,9 @@ def tightening(base: Settings, untrusted: Settings) -> tuple[Settings, list[str]
     ignored = []
     for key, given in untrusted.items():
         section, _, name = key.partition(".")
-        if key in _ORDERS:
+        if key in ORDERS:
             current = _current(base, key)
-            is_kept = _ORDERS[key][given.value] >= _ORDERS[key][current]
+            is_kept = ORDERS[key][given.value] >= ORDERS[key][current]
         elif section == "credentials":
             credential, _, name = name.partition(".")
             is_kept = f"credentials.{credential}" in base and name in _TIGHTENING_LISTS

@@ -18,7 +18,7 @@ from shellguard.policy.model import FORMAT_VERSION, HostMount, PathGroup, Policy
 
 # For each kind of list item: the key that a bare string stands for, and the keys that a file may give.
 ITEMS: dict[type, tuple[str, ...]] = {
-    Rule: ("match", "id", "reason", "instead", "unless", "when", "contains", "spares", "exact"),
+    Rule: ("match", "id", "reason", "instead", "unless", "when", "contains", "spares", "exact", "managed"),
     PathGroup: ("paths", "id", "reason", "instead", "unless"),
     RequestRule: ("match", "reason", "instead"),
     Test: ("run", "cwd", "rule"),
@@ -42,6 +42,7 @@ class PolicyFile(Struct):
     name: str
     settings: dict[str, Given] = {}
     extends: list[Given] = []
+    lock: list[Given] = []
     pack: str = ""
     notices: list[str] = []
     is_fence: bool = False
@@ -137,13 +138,16 @@ class Reader:
                 read_credentials(self, node)
             elif key == "extends":
                 self.file.extends = self.convert(key, node, inspect.ListType(inspect.StrType()))
+            elif key == "lock":
+                self.file.lock = self.convert(key, node, inspect.ListType(inspect.StrType()))
+                _require_lockable(self.file.lock)
             elif key == "version":
                 if node.value not in (None, str(FORMAT_VERSION), f"{FORMAT_VERSION}.0"):
                     raise self.error(node, f"this shellguard reads version {FORMAT_VERSION}, not {_kind(node)}")
             elif key in foreign.IGNORED:
                 self.ignore(name, key, node)
             elif key != "$schema" and not self.passes_over(name, node):
-                hint = self.hint(key, [*keys(), "credentials", "extends", "version"])
+                hint = self.hint(key, [*keys(), "credentials", "extends", "lock", "version"])
                 raise self.error(node, f'unknown key "{name}"; {hint}')
 
     def passes_over(self, name: str, node: Node) -> bool:
@@ -249,6 +253,15 @@ class Reader:
         if not item.get(names[0]) and not item.get("when"):
             raise self.error(node, f'an entry of {key} needs "{names[0]}"')
         return item
+
+
+def _require_lockable(entries: list[Given]) -> None:
+    known = [*keys(), "credentials", *(f"{section}.{name}" for section, fields in keys().items() for name in fields)]
+    for given in entries:
+        if given.value not in known:
+            close = suggestion(given.value, known)
+            hint = close if close.endswith("?") else "it takes a key such as network.allow, or a whole section"
+            raise PolicyError(f'{given.origin}: lock: there is no key "{given.value}"; {hint}')
 
 
 def _kind(node: Node) -> str:

@@ -62,6 +62,7 @@ def json_schema() -> dict[str, Any]:
         "$schema": {"type": "string"},
         "version": {"const": FORMAT_VERSION},
         "extends": _schema(inspect.ListType(inspect.StrType())),
+        "lock": _schema(inspect.ListType(inspect.StrType())),
     }
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",

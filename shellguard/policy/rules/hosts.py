@@ -21,6 +21,7 @@ _METADATA = {ip_address(text) for text in ("100.100.100.200", "192.0.0.192", "16
 _NAT64 = IPv6Network("64:ff9b::/96")
 # What stands before a host's name in its SRV and TXT records. RFC 6335 gives a service 15 characters.
 _SERVICE_LABELS = re.compile(r"^_[a-z0-9-]{1,15}\.(?:_(?:tcp|udp|tls|sctp)\.)?(?=[a-z0-9])")
+_ASK_ADMINISTRATOR = "Use a listed host. Only an administrator can add one, in the managed policy."
 _ASK_USER = "Ask the user to add the host to network.allow, or to approve it."
 
 
@@ -136,7 +137,7 @@ class HostJudge:
         network = policy.network
         lists: list[tuple[Decision, str, list[str]]] = [
             ("deny", "network.deny", network.deny),
-            *(("allow", f"credentials.{name}.hosts", each.hosts) for name, each in policy.credentials.items()),
+            *(("allow", f"credentials.{name}.hosts", hosts) for name, hosts in policy.hosts_of_credentials().items()),
             ("ask", "network.ask", network.ask),
             ("allow", "network.allow", network.allow),
         ]
@@ -175,6 +176,8 @@ class HostJudge:
                 if rule.matches(host, port, leniently=True):
                     return self._by_key("allow", "network.registries", f"{text} is a configured package registry.", "")
         ruling = self._by_key(network.default, "network.default", f"No rule lists {spell_host(host, port)}.", _ASK_USER)
+        if "network.allow" in self.policy.locks:
+            return replace(ruling, instead=_ASK_ADMINISTRATOR) if ruling.verdict == "deny" else ruling
         return replace(ruling, permissions=(Permission("network.allow", spell_host(host, port)),))
 
     def name_to_judge(self, name: str) -> str:

@@ -72,6 +72,7 @@ class _Entry(Struct, frozen=True):
         return (
             self.rule.is_trusted
             and not (self.rule.is_grant and other.decision == "deny")
+            and not (other.rule.managed and other.decision == "deny" and not self.rule.managed)
             and STRICTNESS[self.decision] < STRICTNESS[other.decision]
             and self.rule.rank >= other.rule.rank
             and other.glob.covers(self.glob)

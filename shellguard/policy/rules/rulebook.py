@@ -103,6 +103,9 @@ class Rulebook:
         (rule, pattern), (stricter, stricter_pattern) = lenient, strict
         if pattern is None or STRICTNESS[rule.decision] >= STRICTNESS[stricter.decision]:
             return False
+        holds = stricter.decision == "deny" or "command.ask" in self._path_policy.policy.locks
+        if stricter.managed and holds and not rule.managed:
+            return False
         if rule.layer < stricter.layer or not admits(pattern, invocation, self._path_policy):
             return False
         texts = [self._as_command(argv) for argv in (pattern.argv, pattern.bare_argv) if argv]

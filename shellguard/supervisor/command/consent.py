@@ -49,6 +49,7 @@ class Grants(Struct, frozen=True):
 
     request: Callable[[], Request]  # for the policy that the client asks for, without what has been approved since
     environ: Mapping[str, str]
+    is_locked: Callable[[str], object] = lambda key: False  # by the managed policy
 
     def store(self, question: Question) -> str:
         from shellguard.policy import granting  # it reads policies anew, which most sessions never do
@@ -133,6 +134,8 @@ class Consent:
         return Approval(False)
 
     def _pose(self, question: Question) -> Question:
+        if any(self._grants.is_locked(each.key) for each in question.permissions):
+            question = replace(question, permissions=())
         if question.permissions:
             choices, policy = question.choices | {"a": ALWAYS}, self._grants.request().policy
             question = replace(question, store=self._grants.store, policy=policy, choices=choices)

@@ -62,7 +62,7 @@ class Explainer(Struct, frozen=True, kw_only=True):
             if not line.only_reads:
                 named += [name for name in finder.missed(self.dropped_variables, error) if name not in named]
             obstacles = chain(obstacles, finder.disguised(met, masked, named, error))
-        for obstacle in islice(obstacles, _MAX_NOTES):
+        for obstacle in map(self._within_locks, islice(obstacles, _MAX_NOTES)):
             self.approvals.mark_noted(obstacle.causes)
             if (rows := self._offer(line, obstacle, waits=bool(status) and not obstacle.is_doubtful)) is None:
                 return True
@@ -75,9 +75,20 @@ class Explainer(Struct, frozen=True, kw_only=True):
         """`source .env` is refused where a program that reads the file gets a request. Give it the same."""
         paths = [split_glob(str(each.value))[0] for each in ruling.permissions if each.key == "filesystem.allow_read"]
         finder = Obstacles(self.context, self.environ, lambda _: False)
-        for obstacle in finder.hidden_in_project(list(filter(os.path.isfile, paths))):
+        for obstacle in map(self._within_locks, finder.hidden_in_project(list(filter(os.path.isfile, paths)))):
             rows = self._offer(Line(command, command), obstacle, waits=False) or []
             self.channel.note("".join(each + "\n" for each in display.lines(rows)))
+
+    def _within_locks(self, obstacle: Obstacle) -> Obstacle:
+        """Without the remedies that the managed policy would override."""
+        policy = self.context.policy
+        if policy.lock_on("sandbox.backend"):
+            obstacle = replace(obstacle, offers_unsandboxed=False)
+        for key in (each.key for each in (*obstacle.permissions, *obstacle.causes)):
+            if lock := policy.lock_on(key):
+                advice = f"Only an administrator can change that: the managed policy locks {key} ({lock})."
+                return replace(obstacle, remedy="", permissions=(), place=None, advice=advice)
+        return obstacle
 
     def _offer(self, line: Line, obstacle: Obstacle, *, waits: bool) -> list[Row] | None:
         """How a retry can be had, or None if it has been approved just now."""
