@@ -77,6 +77,8 @@ def status(options: Namespace) -> int:
     from shellguard.undo.pruning import usage
     from shellguard.undo.store import store_folder
 
+    if options.flush and is_inside():
+        raise ShellguardError("the audit records are hidden inside a sandbox. Run `shellguard status --flush` outside.")
     live = {session.folder: session.status for session in sessions.live_sessions(os.environ)}
     silent = [folder for folder in folders.session_folders(os.environ) if folder not in live]
     stuck = [folder for folder in silent if os.path.exists(folder + "/socket") and folders.is_held(folder)]

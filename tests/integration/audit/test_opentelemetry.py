@@ -141,6 +141,7 @@ def test_the_standard_variables_count_and_their_secret_stays_out_of_reach(world)
         "OTEL_EXPORTER_OTLP_CERTIFICATE": str(authority.file),
     }
     seen = world.out("env")
+    assert "hidden inside a sandbox" in world.sh("shellguard status --flush").stderr
     assert ("OTEL_EXPORTER_OTLP_COMPRESSION" in seen, "x-key" in seen) == (True, False)
     collector.wait_for_trail()
     request = collector.requests()[0]
