@@ -16,10 +16,10 @@ from typing import Any
 from msgspec import Struct
 
 from shellguard.agents.calls import COMMON_TOOLS, Answer, Call, Effects, Hidden, Reader
-from shellguard.agents.ownership import merged, our_programs
+from shellguard.agents.ownership import merged, our_commands, our_programs
 from shellguard.agents.wrappers import Wrapper
 from shellguard.client.shim import hook_path, shim_path
-from shellguard.system import locations
+from shellguard.system import locations, managed_programs
 from shellguard.system.errors import ShellguardError
 from shellguard.system.paths import is_within
 
@@ -57,6 +57,8 @@ class Agent(ABC):
     name: str  # of its module, and on our command line
     program: str | None = None  # what `launch` starts, if it can
     next_steps = "It applies from the next start."  # printed after `setup`
+    managed_path = ""  # the administrator's file in which `setup --managed` names our programs, if it can
+    managed_next_steps = "It applies to every user from the next start."
     has_hook = True
     hook_rewrites = False  # its hook is installed with --rewrite
     can_ask = True  # otherwise the hook's `ask` is a refusal
@@ -82,7 +84,10 @@ class Agent(ABC):
         return {}
 
     def hook_command(self, environ: Environ) -> str:
-        return shlex.join([hook_path(environ), self.name, *(["--rewrite"] if self.hook_rewrites else [])])
+        return self._calling(hook_path(environ))
+
+    def _calling(self, hook: str) -> str:
+        return shlex.join([hook, self.name, *(["--rewrite"] if self.hook_rewrites else [])])
 
     def hook_entry(self, environ: Environ) -> Settings:
         return {"type": "command", "command": self.hook_command(environ), "timeout": HOOK_SECONDS}
@@ -102,6 +107,30 @@ class Agent(ABC):
     def wiring_fault(self, environ: Environ) -> str | None:
         """For `doctor`: a sentence on what weakens a wiring whose programs work."""
         return None
+
+    # The administrator's settings
+
+    def managed_settings(self) -> dict[str, Settings]:
+        """What each file must hold, in the order of writing."""
+        return {}
+
+    def managed_hook_entry(self) -> Settings:
+        return {"type": "command", "command": self._calling(managed_programs.HOOK), "timeout": HOOK_SECONDS}
+
+    def managed_obstacle(self) -> str | None:
+        """What else in the administrator's settings would keep ours from working."""
+        return None
+
+    def managed_fault(self, environ: Environ) -> str | None:
+        """For `doctor`: a sentence on what weakens the managed wiring for this user."""
+        return None
+
+    def managed_commands(self) -> list[list[str]]:
+        """The shims and hooks in `managed_path`, with their arguments. Raises ShellguardError if it cannot be read."""
+        from shellguard.agents.settings_files import read_settings
+
+        commands = our_commands(read_settings(self.managed_path)[1]) if self.managed_path else ()
+        return [list(command) for command in dict.fromkeys(map(tuple, commands))]
 
     # One run
 
@@ -151,7 +180,8 @@ class Agent(ABC):
 
     def has_shim_behind(self, call: Call, environ: Environ) -> bool:
         shell = call.shell or self.shell(environ)
-        return is_within(shell, locations.shims_dir(environ)) and os.path.exists(shell)
+        is_shim = shell == managed_programs.SHIM or is_within(shell, locations.shims_dir(environ))
+        return is_shim and os.path.exists(shell)
 
     def is_own_note(self, path: str, environ: Environ) -> bool:
         """Whether it keeps its plans or its memory at this real path, which its tools may then write."""

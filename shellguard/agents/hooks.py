@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 from msgspec import Struct
 from msgspec.structs import replace
 
+from shellguard.agents import twins
 from shellguard.agents.base import Agent
 from shellguard.agents.calls import Answer, Call, Hidden
 from shellguard.agents.registry import agent_called
@@ -103,7 +104,7 @@ def respond(
         raise ShellguardError("the hook's input is not a JSON object")
     call = agent.read_call(payload)
     call = replace(call, cwd=caller.realpath(os.path.join(caller.cwd, call.cwd)))
-    hook = _Hook(agent, call, caller, record_edit)
+    hook = _Hook(agent, call, caller, record_edit, twins.call_key(payload, data))
     reply = agent.reply(call, hook.after_tool() if call.is_over else hook.before_tool(rewrites=rewrites))
     return Response("" if reply is None else json.dumps(reply) + "\n", hook.warnings, hook.commands_session)
 
@@ -119,7 +120,7 @@ def _request(agent: Agent, cwd: str, environ: Mapping[str, str]) -> Request:
 class _Hook:
     """The work on one call."""
 
-    def __init__(self, agent: Agent, call: Call, caller: Caller, record_edit: EditRecorder | None) -> None:
+    def __init__(self, agent: Agent, call: Call, caller: Caller, record_edit: EditRecorder | None, key: str) -> None:
         environ = caller.environ
         self._agent, self._call, self._environ, self._realpath = agent, call, environ, caller.realpath
         self._record_edit, self._is_confined = record_edit, caller.is_confined
@@ -132,6 +133,7 @@ class _Hook:
             raise ShellguardError(f"the input of {call.tool} names no possible file: {error}") from None
         self._written = [self._paths[name] for name in effects.writes]
         self._session = environ.get("SHELLGUARD_SESSION") or f"{agent.name}-hook"
+        self._key = key
         self._is_command_allowed = False
         self._rewritten: dict[str, Any] | None = self._effects.pinned
         self.warnings: list[str] = []
@@ -151,6 +153,11 @@ class _Hook:
     def _path_policy(self) -> PathPolicy:
         return Checker(self._request, self._environ).path_policy
 
+    @cached_property
+    def _records(self) -> bool:
+        """Not if the agent has another hook of ours, and that one does."""
+        return twins.is_first(self._key, self._request.state_dir)
+
     def _is_hidden(self, path: str) -> bool:
         return self._path_policy.is_secret(self._realpath(path))
 
@@ -158,9 +165,10 @@ class _Hook:
         agent, call, command = self._agent, self._call, self._effects.command
         has_shim = agent.has_shim_behind(call, self._environ)
         if command is not None and rewrites and not has_shim:
-            self._rewritten = agent.with_command(call, self._through_shim(command))
-            if self._rewritten is None and (inner := self._behind_shim(command)) is not None:
+            if (inner := self._behind_shim(command)) is not None:
                 self._effects, has_shim = replace(self._effects, command=inner), True
+            else:
+                self._rewritten = agent.with_command(call, self._through_shim(command))
         is_guarded = has_shim or (rewrites if command is None else self._rewritten is not None)
         checker = Checker(self._request, self._environ, Backstop.GATE if is_guarded else Backstop.NOTHING)
         judged = [
@@ -183,7 +191,7 @@ class _Hook:
             judged.append(_Judged(call.tool, _SKIPS_HOOK))
         ruling = strictest([each.ruling for each in judged])
         decision = "deny" if ruling.verdict == "ask" and (is_unattended or not agent.can_ask) else ruling.verdict
-        if decision != "deny" and self._written:
+        if decision != "deny" and self._written and self._records:
             self._before_edit(checker)
         if decision == "allow":  # a command is recorded by the shim, as it runs
             is_covered = self._is_confined if command is None else is_guarded and self._is_command_allowed
@@ -192,7 +200,7 @@ class _Hook:
         deciding = next(
             each for each in judged if (each.ruling.verdict, each.ruling.rule) == (ruling.verdict, ruling.rule)
         )
-        return Answer(decision, self._refuse(deciding, ruling), self._rewritten if decision == "ask" else None)
+        return Answer(decision, self._refuse(deciding, ruling, checker), self._rewritten if decision == "ask" else None)
 
     def _located(self, name: str) -> str:
         return self._realpath(os.path.join(self._call.cwd, locations.at_home(name, locations.home(self._environ))))
@@ -272,10 +280,12 @@ class _Hook:
         for path in filter(checker.path_policy.authorship.covers, self._written):
             checker.path_policy.authorship.note(path)  # an edit by the agent's own tool leaves it the agent's
 
-    def _refuse(self, deciding: _Judged, ruling: Ruling) -> str:
+    def _refuse(self, deciding: _Judged, ruling: Ruling, checker: Checker) -> str:
         """Records the refusal, and words it."""
         project = self._request.original or self._request.project
-        recorder = Recorder(Trail.of_user(self._environ, session=self._session, project=project))
+        endpoint = checker.policy.audit.otlp_endpoint
+        trail = Trail.of_user(self._environ, session=self._session, project=project, otlp_endpoint=endpoint)
+        recorder = Recorder(trail)
         submission = Submission(
             text=deciding.subject,
             cwd=self._call.cwd,
@@ -286,11 +296,14 @@ class _Hook:
             tool=self._call.tool,
         )
         refusal = admit(submission, recorder, ask=None)  # the agent puts an `ask` to its user itself
-        recorder.flush()
+        if self._records:
+            recorder.flush()
         return refusal.message.rstrip() if refusal else ""
 
     def _behind_shim(self, text: str) -> str | None:
-        """The model's command, if `text` is exactly what an earlier event of this call has made of it."""
+        """The model's command, if `text` is exactly what an earlier event or hook of this call has made of it."""
+        if "SHELLGUARD_SESSION=" not in text:
+            return None
         start = self._through_shim("").removesuffix("''")
         inner = word_value(text[len(start) :]) if text.startswith(start) else None
         return inner if inner is not None and self._through_shim(inner) == text else None

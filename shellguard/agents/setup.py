@@ -58,23 +58,31 @@ def _memory_path(agent: Agent, environ: Mapping[str, str]) -> str:
     return os.path.join(locations.state_dir(environ), "setup", agent.name + ".json")
 
 
-def _remembered(agent: Agent, environ: Mapping[str, str]) -> Change | None:
-    with suppress(OSError, ValueError, KeyError), open(_memory_path(agent, environ)) as file:
+def memory_text(change: Change) -> str:
+    return json.dumps({"version": _VERSION, "path": change.path, "before": change.before, "after": change.after})
+
+
+def remembered(memory_path: str) -> Change | None:
+    with suppress(OSError, ValueError, KeyError), open(memory_path) as file:
         memory = json.load(file)
         return Change(memory["path"], memory["before"], memory["after"])
     return None
 
 
+def undone_text(path: str, text: str | None, data: dict[str, Any], memory: Change | None) -> str | None:
+    """A settings file without ours. If nobody has changed it since, it is exactly as it was."""
+    if memory and (memory.path, memory.after) == (path, text):
+        return memory.before
+    wanted = _without_ours(data, parse_settings(memory.before, path) if memory else {})
+    return text if wanted == data else settings_text(wanted, path, text, data)
+
+
 def _settings_change(agent: Agent, environ: Mapping[str, str], *, undoes: bool) -> Change:
     path = agent.settings_path(environ)
     before, data = read_settings(path)
-    memory = _remembered(agent, environ)
-    if undoes and memory and (memory.path, memory.after) == (path, before):
-        return Change(path, before, memory.before)
     if undoes:
-        wanted = _without_ours(data, parse_settings(memory.before, path) if memory else {})
-    else:
-        wanted = agent.with_settings(data, environ)
+        return Change(path, before, undone_text(path, before, data, remembered(_memory_path(agent, environ))))
+    wanted = agent.with_settings(data, environ)
     return Change(path, before, before if wanted == data else settings_text(wanted, path, before, data))
 
 
@@ -102,8 +110,7 @@ def apply(agent: Agent, planned: list[Change], environ: Mapping[str, str], *, un
         with signals.held(), ExitStack() as taking_back:
             for change in planned:
                 if change.path == settings and not undoes and not is_ours(parse_settings(change.before, settings)):
-                    memory = {"version": _VERSION, "path": settings, "before": change.before, "after": change.after}
-                    locations.write_atomically(_memory_path(agent, environ), json.dumps(memory).encode())
+                    locations.write_atomically(_memory_path(agent, environ), memory_text(change).encode())
                 _put(change.path, change.after)
                 taking_back.callback(_put, change.path, change.before)
             taking_back.pop_all()

@@ -76,27 +76,58 @@ def launch(options: Namespace) -> int:
 
 
 def setup_parser() -> ArgumentParser:
-    parser = common.new_parser("setup", "shellguard setup claude", "shellguard setup claude --undo")
+    parser = common.new_parser(
+        "setup", "shellguard setup claude", "shellguard setup claude --undo", "sudo shellguard setup codex --managed"
+    )
     parser.add_argument("agent", choices=registry.NAMES)
+    parser.add_argument("--managed", action="store_true", help="for every user, in the administrator's settings")
     parser.add_argument("--undo", action="store_true", help="take shellguard out again")
     parser.add_argument("--dry-run", action="store_true", help="only show the change")
     return parser
 
 
-def setup(options: Namespace) -> int:
+def _show_change(path: str, before: str | None, after: str | None) -> None:
     import difflib
 
+    old, new = ((text or "").splitlines() for text in (before, after))
+    for line in difflib.unified_diff(old, new, path, path, lineterm="", n=1):
+        print(common.paint(plain(line), {"+": "allow", "-": "deny"}.get(line[0], "dim")))
+
+
+def _setup_managed(options: Namespace) -> int:
+    from shellguard.agents.managed import planning, writing
+
+    agent = registry.agent_called(options.agent)
+    if agent.managed_path and os.geteuid() != 0 and not options.dry_run:
+        raise ShellguardError(
+            "--managed is for every user, so root must run it. Anyone can add --dry-run"
+        )
+    plan = planning.plan_undo(agent) if options.undo else planning.plan_setup(agent, os.environ)
+    if not plan.settings and not plan.programs:
+        print(f"{agent.managed_path} needs no change.")
+        return 0
+    for path in plan.programs:
+        print(f"Program: {path}")
+    for change in plan.settings:
+        _show_change(change.path, change.before, change.after)
+    if not options.dry_run:
+        writing.apply(plan)
+        print("Undone." if options.undo else f"Done. {agent.managed_next_steps}")
+    return 0
+
+
+def setup(options: Namespace) -> int:
     from shellguard.agents import setup as editing
 
+    if options.managed:
+        return _setup_managed(options)
     agent = registry.agent_called(options.agent)
     changes = editing.changes(agent, os.environ, undoes=options.undo)
     if not changes:
         print(f"{plain(agent.settings_path(os.environ))} needs no change.")
         return 0
     for change in changes:
-        old, new = ((text or "").splitlines() for text in (change.before, change.after))
-        for line in difflib.unified_diff(old, new, change.path, change.path, lineterm="", n=1):
-            print(common.paint(plain(line), {"+": "allow", "-": "deny"}.get(line[0], "dim")))
+        _show_change(change.path, change.before, change.after)
     if not options.dry_run:
         editing.apply(agent, changes, os.environ, undoes=options.undo)
         print("Undone." if options.undo else f"Done. {agent.next_steps}")

@@ -39,11 +39,13 @@ def _restore_variables() -> None:
 
 
 def _become_hook_if_named(hook: str, quoted: str, arguments: "list[str]") -> None:
-    """If the command is our own hook, run that. No other part of the text runs.
+    """If the command is our own hook or the administrator's, run that. No other part of the text runs.
 
     Some agents start their hooks through their shell. A hook needs the policy, which the sandbox hides.
     """
-    if len(arguments) == 2 and arguments[1].startswith(quoted + " "):
-        words = arguments[1][len(quoted) :].split(" ")[1:]
-        if words[0].isalpha() and words[1:] in ([], ["--rewrite"]):
-            posix.execv(hook, [hook, *words])
+    if len(arguments) == 2 and "/shellguard-hook" in arguments[1]:
+        from shellguard.system.managed_programs import HOOK, QUOTED_HOOK, hook_arguments
+
+        for program, spelling in ((hook, quoted), (HOOK, QUOTED_HOOK)):
+            if words := hook_arguments(arguments, spelling):
+                posix.execv(program, [program, *words])

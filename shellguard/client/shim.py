@@ -13,7 +13,7 @@ from typing import Literal
 
 from shellguard.client import native
 from shellguard.protocol.inside import is_inside
-from shellguard.system import bootstrap, locations
+from shellguard.system import bootstrap, locations, managed_programs
 
 _SHIM, _HOOK = "bash", "shellguard-hook"
 
@@ -64,6 +64,17 @@ def hook_path(environ: Mapping[str, str]) -> str:
     path = os.path.join(_folder(environ), _HOOK)
     program = _native("hook", _hook_source(asks_session=False), path, "bash")  # it has asked by then
     return _write(path, program, _hook_source(asks_session=True))
+
+
+def managed_contents(bash: str) -> dict[str, bytes]:
+    """The shim and the hook for all users, by path. They hold nothing of the user who writes them."""
+    hook = managed_programs.HOOK
+    source = _shim_source(hook, bash)
+    native_hook = _native("hook", _hook_source(asks_session=False), hook, "bash")
+    return {
+        managed_programs.SHIM: _content(_native("shim", source, hook, bash), source),
+        hook: _content(native_hook, _hook_source(asks_session=True)),
+    }
 
 
 def renew_existing(environ: Mapping[str, str], cwd: str) -> None:
@@ -118,10 +129,14 @@ def _is_written(path: str, content: bytes) -> bool:
     return False
 
 
+def _content(native_program: bytes | None, source: str) -> bytes:
+    return native_program if native_program and not native.fault() else _script(source)
+
+
 def _write(path: str, native_program: bytes | None, source: str) -> str:
     if native_program and _is_written(path, native_program):
         return path
-    content = native_program if native_program and not native.fault() else _script(source)
+    content = _content(native_program, source)
     if not _is_written(path, content):
         locations.write_atomically(path, content, 0o700)
     return path

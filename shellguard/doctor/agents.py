@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from shellguard.agents.base import Agent
 from shellguard.agents.calls import Answer
+from shellguard.agents.managed import planning, vetting
 from shellguard.agents.ownership import is_ours, our_commands
 from shellguard.agents.registry import all_agents
 from shellguard.agents.settings_files import read_settings
@@ -21,6 +22,7 @@ from shellguard.protocol import folders
 from shellguard.protocol.commands import REFUSED
 from shellguard.system import locations
 from shellguard.system.errors import ShellguardError
+from shellguard.system.messages import describe
 
 _LINE = "true shellguard-doctor"  # harmless if it runs
 _REFUSAL = f"refused: {_LINE}"
@@ -90,6 +92,34 @@ def _is_shim(command: list[str]) -> bool:
 
 
 def _wiring_of(agent: Agent, environ: Mapping[str, str], probe: _Probe) -> Finding:
+    own = _own_wiring_of(agent, environ, probe)
+    try:
+        managed = _managed_wiring_of(agent, environ, probe)
+    except (ShellguardError, OSError) as error:
+        managed = Finding(agent.name, "warning", f"cannot tell whether it is wired for every user: {describe(error)}")
+    if managed is None or own.state == "absent":
+        return managed or own
+    worse = max(managed, own, key=lambda finding: ("ok", "warning", "failed").index(finding.state))
+    return replace(worse, detail=f"{managed.detail}; your own settings: {own.detail}")
+
+
+def _managed_wiring_of(agent: Agent, environ: Mapping[str, str], probe: _Probe) -> Finding | None:
+    if not (commands := agent.managed_commands()):
+        return None
+    path, remedy = agent.managed_path, f"Ask the administrator to run `shellguard setup {agent.name} --managed`"
+    for command in commands:
+        if fault := probe.fault_of(agent, command):
+            return Finding(agent.name, "failed", f"NOT guarded: {path} names {command[0]}, which {fault}. {remedy}")
+    if fault := agent.managed_obstacle() or vetting.path_fault(path, *(command[0] for command in commands)):
+        return Finding(agent.name, "failed", f"its managed wiring does not hold, because {fault}")
+    if incomplete := planning.incomplete_files(agent):
+        return Finding(agent.name, "warning", f"{incomplete[0]} lacks part of the managed wiring. {remedy}")
+    if fault := agent.managed_fault(environ):
+        return Finding(agent.name, "warning", f"wired for every user by {path}, but {fault}")
+    return Finding(agent.name, "ok", f"wired for every user by {path}, and a denied command was refused")
+
+
+def _own_wiring_of(agent: Agent, environ: Mapping[str, str], probe: _Probe) -> Finding:
     """An agent whose shell or hook does not work may carry on without it."""
     try:
         programs = agent.wired_programs(environ)

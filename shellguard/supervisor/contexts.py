@@ -113,7 +113,7 @@ class ContextCache:
         host_paths = path_policy_of(policy, request, environ, self._authorship)
         bash = locations.real_bash(environ, request.project)
         sandbox = self._pool.start(host_paths, environ, previous.sandbox if previous else None)
-        files, shims = sandbox.files(), locations.shims_dir(environ)
+        files = sandbox.files()
         seen = files.adapt(host_paths, at_gate=False)
         inspector = LiveInspector(
             seen,
@@ -131,7 +131,7 @@ class ContextCache:
             gate_judge=Judge(files.adapt(host_paths, at_gate=True), Backstop.GATE, inspector),
             sandbox=sandbox,
             credentials=credentials,
-            environment=CommandEnvironment(host_paths, sandbox, self._unstaged, credentials, shims=shims, bash=bash),
+            environment=CommandEnvironment(host_paths, sandbox, self._unstaged, credentials, bash=bash),
             undo_scope=Scope.of(host_paths),
             bash=bash,
         )

@@ -16,7 +16,10 @@ from shellguard.supervisor.credentials import PolicyCredentials
 from shellguard.supervisor.git_ignore import GitIgnore
 from shellguard.supervisor.ssh_agent import SshAgentWrapper
 from shellguard.system import locations
-from shellguard.system.paths import is_within
+
+
+def _holds_shim(folder: str) -> bool:
+    return locations.is_generated(os.path.join(folder, "bash"))
 
 
 class CommandEnvironment:
@@ -29,13 +32,11 @@ class CommandEnvironment:
         unstaged: Unstaged,
         credentials: PolicyCredentials,
         *,
-        shims: str,
         bash: str,
     ) -> None:
         self._policy = path_policy.policy
         self._sandbox = sandbox
         self._credentials = credentials
-        self._shims = shims
         self._bash = bash
         self._git_ignore = GitIgnore(path_policy, unstaged, sandbox.files().shared_file)
         self._ssh_agent = SshAgentWrapper(sandbox.files().shared_file, path_policy.project)
@@ -90,9 +91,9 @@ class CommandEnvironment:
             if name.startswith("npm_config_"):
                 cleaned.pop(name.upper(), None)
         if "PATH" in cleaned:  # inside, the shim would only slow bash down
-            cleaned["PATH"] = ":".join(each for each in cleaned["PATH"].split(":") if not is_within(each, self._shims))
+            cleaned["PATH"] = ":".join(each for each in cleaned["PATH"].split(":") if not _holds_shim(each))
             cleaned["PATH"] = self._ssh_agent.added_to(cleaned["PATH"])
             cleaned["PATH"] = self._sandbox.programs_path.added_to(cleaned["PATH"], cleaned)
-        if is_within(cleaned.get("SHELL", ""), self._shims):
+        if locations.is_generated(cleaned.get("SHELL", "")):
             cleaned["SHELL"] = self._bash
         return cleaned

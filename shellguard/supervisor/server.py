@@ -30,6 +30,7 @@ from shellguard.supervisor.resources import Resources, lift_soft_limits
 from shellguard.supervisor.session import Session
 from shellguard.system import linux, locations, logs
 from shellguard.system.errors import ShellguardError
+from shellguard.system.managed_programs import hook_arguments
 from shellguard.system.threads import in_background
 
 IDLE_SECONDS = 8 * 3600
@@ -184,6 +185,9 @@ class Supervisor:
                 _tell(connection, Note(text=failure_note(error)), Exit(status=FAILED))
             return
         match request:
+            case Run() if hook_arguments(request.arguments):
+                _close_descriptors(request)
+                _tell(connection, Retry())  # the native client leaves the administrator's hook to Python's
             case Run():
                 self._run(request, Channel(connection), checked)
             case CallHook():
@@ -254,10 +258,14 @@ class Supervisor:
             os._exit(0)
 
 
+def _close_descriptors(run: Run) -> None:
+    for descriptor in run.descriptors:
+        os.close(descriptor)
+
+
 def _require_numbered(run: Run) -> None:
     if len(set(run.numbers)) != len(run.numbers) or len(run.numbers) != len(run.descriptors):
-        for descriptor in run.descriptors:
-            os.close(descriptor)
+        _close_descriptors(run)
         raise wire.ProtocolError("a request does not give each of its descriptors a number of its own")
 
 

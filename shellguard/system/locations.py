@@ -45,7 +45,7 @@ def shims_dir(environ: Mapping[str, str]) -> str:
 
 
 def is_generated(path: str) -> bool:
-    """Whether `path` is a shim or a hook, of any installation and in any state folder."""
+    """Whether `path` is a shim or a hook, of any installation, and any user's or the administrator's."""
     return path.split(os.sep)[-4:-2] == ["shellguard", "shim"]
 
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -13,8 +14,10 @@ from shellguard.policy.agent_homes import agent_home
 from shellguard.policy.rules.paths import PathPolicy
 from shellguard.policy.verdict import CommandVerdict, Verdict
 from shellguard.protocol.launches import launch_of
+from shellguard.system import managed_programs
 from shellguard.system.errors import ShellguardError
 
+MANAGED_DIR = "/Library/Application Support/ClaudeCode" if sys.platform == "darwin" else "/etc/claude-code"
 CWD_FILE = re.compile(r"pwd -P >\| (/[\w/.-]*/claude-[\w-]+-cwd)\b")
 _END = re.compile(rf"(?: \\?< /dev/null)? && {CWD_FILE.pattern}")
 _SNAPSHOT = re.compile(r"(?m)^\s*SNAPSHOT_FILE=(.*)$")
@@ -70,8 +73,19 @@ def _monitors(call: Call) -> Effects:
     return Effects(command=runs()(call).command if call.input.get("command") else None, fetches=[url])
 
 
+def _settings(hook: Settings, variables: dict[str, str]) -> Settings:
+    return {
+        "env": variables,
+        "hooks": {
+            "PreToolUse": [{"matcher": ".*", "hooks": [hook | {"onFailure": "block"}]}],
+            "PostToolUse": [{"matcher": "Write|Edit|MultiEdit|NotebookEdit", "hooks": [hook]}],
+        },
+    }
+
+
 class Claude(Agent):
     name = program = "claude"
+    managed_path = MANAGED_DIR + "/managed-settings.d/50-shellguard.json"
     tools: Mapping[str, Reader] = {
         "Grep": lambda call: Effects(searches=[path.strip() or "." for path in strings_at(call, "path")] or ["."]),
         "Glob": reads("path"),
@@ -84,14 +98,25 @@ class Claude(Agent):
         return os.path.join(config_dir(environ), "settings.json")
 
     def settings(self, environ: Environ) -> Settings:
-        hook = self.hook_entry(environ)
-        return {
-            "env": {"CLAUDE_CODE_SHELL": shim_path(environ)},
-            "hooks": {
-                "PreToolUse": [{"matcher": ".*", "hooks": [hook | {"onFailure": "block"}]}],
-                "PostToolUse": [{"matcher": "Write|Edit|MultiEdit|NotebookEdit", "hooks": [hook]}],
-            },
-        }
+        return _settings(self.hook_entry(environ), {"CLAUDE_CODE_SHELL": shim_path(environ)})
+
+    def managed_settings(self) -> dict[str, Settings]:
+        from shellguard.agents.adapters import claude_settings
+
+        variables = {"CLAUDE_CODE_SHELL": managed_programs.SHIM} | claude_settings.pinned_variables(self.managed_path)
+        return {self.managed_path: _settings(self.managed_hook_entry(), variables)}
+
+    def managed_obstacle(self) -> str | None:
+        from shellguard.agents.adapters import claude_settings
+
+        return claude_settings.obstacle_to_managed_hook()
+
+    def managed_fault(self, environ: Environ) -> str | None:
+        from shellguard.agents.settings_files import read_settings
+
+        if read_settings(remote := config_dir(environ) + "/remote-settings.json")[1]:
+            return f"the settings from your organization's server, in {remote}, may take the place of the managed files"
+        return None
 
     def wiring_fault(self, environ: Environ) -> str | None:
         from shellguard.agents.adapters import claude_settings

@@ -5,9 +5,9 @@ import json
 import os
 import re
 import subprocess
-import sys
 from collections.abc import Iterator
 
+from shellguard.agents.adapters.claude import MANAGED_DIR
 from shellguard.agents.base import Environ, Run, Settings
 from shellguard.agents.ownership import is_ours, merged
 from shellguard.agents.settings_files import parse_settings, read_settings
@@ -15,7 +15,6 @@ from shellguard.system import locations
 from shellguard.system.errors import ShellguardError
 from shellguard.system.paths import ancestors
 
-_MANAGED = "/Library/Application Support/ClaudeCode" if sys.platform == "darwin" else "/etc/claude-code"
 _MODES_WITHOUT_HOOKS = ("CLAUDE_CODE_SIMPLE", "CLAUDE_CODE_SAFE_MODE")
 _OPTIONS = {
     **dict.fromkeys(("--bare", "--safe-mode"), "switches its hooks off"),
@@ -56,15 +55,30 @@ def _switch_in(settings: Settings) -> str | None:
     return "disableAllHooks" if settings.get("disableAllHooks") is True else next(_modes_on(_variables(settings)), None)
 
 
+def _managed_files() -> dict[str, Settings]:
+    paths = [MANAGED_DIR + "/managed-settings.json", *sorted(glob.glob(MANAGED_DIR + "/managed-settings.d/*.json"))]
+    return {path: _read(path) for path in paths}
+
+
+def pinned_variables(own_path: str) -> dict[str, str]:
+    """Values for those by which a user could switch hooks off, unless the administrator has chosen one."""
+    chosen = {name for path, settings in _managed_files().items() if path != own_path for name in _variables(settings)}
+    pinned = dict.fromkeys(_MODES_WITHOUT_HOOKS, "0") | {"CLAUDE_CODE_SHELL_PREFIX": ""}
+    return {name: value for name, value in pinned.items() if name not in chosen}
+
+
+def obstacle_to_managed_hook() -> str | None:
+    return _obstacle_in(_managed_files(), has_our_hook=True)
+
+
 def managed_obstacle(config_dir: str) -> str | None:
     """What in an administrator's settings, which outrank ours, keeps our hook or our shell from running."""
-    paths = [
-        _MANAGED + "/managed-settings.json",
-        *sorted(glob.glob(_MANAGED + "/managed-settings.d/*.json")),
-        config_dir + "/remote-settings.json",
-    ]
-    files = {path: _read(path) for path in paths}
-    has_our_hook = any(is_ours(settings.get("hooks")) for settings in files.values())
+    remote = config_dir + "/remote-settings.json"
+    files = _managed_files() | {remote: _read(remote)}
+    return _obstacle_in(files, has_our_hook=any(is_ours(settings.get("hooks")) for settings in files.values()))
+
+
+def _obstacle_in(files: dict[str, Settings], *, has_our_hook: bool) -> str | None:
     for path, settings in files.items():
         locked, shell = settings.get("strictPluginOnlyCustomization"), _variables(settings).get("CLAUDE_CODE_SHELL")
         if key := _switch_in(settings):
@@ -125,9 +139,7 @@ def arguments_for(run: Run, ours: Settings, config_dir: str) -> list[str]:
     if mode := next(_modes_on(run.environ), None):
         raise _unguarded(f"{mode} switches its hooks off", "Unset it.")
     if obstacle := managed_obstacle(config_dir):
-        raise _unguarded(
-            obstacle, "Ask its administrator to add the entries that `shellguard setup claude --dry-run` shows."
-        )
+        raise _unguarded(obstacle, "Ask its administrator to run `shellguard setup claude --managed`.")
     given = _given(value, run.cwd) if value else {}
     home = os.path.realpath(locations.home(run.environ))
     folders = [folder + "/.claude" for folder in ancestors(run.cwd) if folder != home]

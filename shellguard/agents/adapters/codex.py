@@ -16,6 +16,7 @@ from msgspec.structs import replace
 from shellguard import __version__
 from shellguard.agents.base import Agent, Environ, Run, Settings, Wiring
 from shellguard.agents.calls import Answer, Call
+from shellguard.agents.managed.toml_lines import inline
 from shellguard.agents.options import before_operands, option_values
 from shellguard.agents.ownership import is_ours, merged
 from shellguard.agents.wrappers import QUOTED_WORD, Wrapper, word_value
@@ -24,15 +25,8 @@ from shellguard.system import locations
 from shellguard.system.errors import ShellguardError
 
 TRUST_STEPS = "start `codex`, type /hooks, and trust the shellguard hook"
+_FULL_ACCESS = "danger-full-access"  # our sandbox takes the place of Codex's, inside which it cannot start
 _END = re.compile(rf"\nexec '(/[^']*/bash)' -c ({QUOTED_WORD})")
-
-
-def _toml(value: Any) -> str:
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{_toml(key)} = {_toml(each)}" for key, each in value.items()) + "}"
-    if isinstance(value, list):
-        return "[" + ", ".join(map(_toml, value)) + "]"
-    return json.dumps(value, ensure_ascii=False, default=str)
 
 
 def _as_options(overrides: list[str]) -> list[str]:
@@ -109,7 +103,7 @@ def _environ_to_ask_in(run: Run) -> Iterator[Environ]:
             "features": {key: each for key, each in features.items() if key.endswith("hooks")} | {"plugins": False},
             "projects": _table(config, "projects"),  # a trusted one's own settings count
         }
-        text = "".join(f"{key} = {_toml(table)}\n" for key, table in kept.items())
+        text = "".join(f"{key} = {inline(table)}\n" for key, table in kept.items())
         locations.write_atomically(scratch + "/config.toml", text.encode(), syncs=False)
         os.symlink(home + "/hooks.json", scratch + "/hooks.json")
         yield {**run.environ, "CODEX_HOME": scratch}
@@ -133,6 +127,11 @@ class Codex(Agent):
         f"Codex skips a hook until you trust it: {TRUST_STEPS}. Its own sandbox must give way to ours, "
         "so start it with `shellguard launch codex` or `--sandbox danger-full-access`."
     )
+    managed_path = "/etc/codex/requirements.toml"
+    managed_next_steps = (
+        "It applies to every user from the next start, and nobody needs to trust the hook. "
+        "shellguard's sandbox takes the place of Codex's own, which is now off by default."
+    )
     hook_rewrites = True
     can_ask = False  # it would run the command
 
@@ -142,13 +141,42 @@ class Codex(Agent):
     def settings(self, environ: Environ) -> Settings:
         return {"hooks": {"PreToolUse": [{"matcher": ".*", "hooks": [self.hook_entry(environ)]}]}}
 
+    def managed_settings(self) -> dict[str, Settings]:
+        """Its own sandbox is off only by default. If a user turns it on, commands fail."""
+        required = {
+            "features": {"hooks": True, "shell_snapshot": False},
+            "hooks": {"PreToolUse": [{"matcher": ".*", "hooks": [self.managed_hook_entry()]}]},
+        }
+        return {self.managed_path: required, "/etc/codex/config.toml": {"sandbox_mode": _FULL_ACCESS}}
+
+    def managed_obstacle(self) -> str | None:
+        from shellguard.agents.settings_files import read_settings
+
+        required = read_settings(self.managed_path)[1]
+        if isinstance(modes := required.get("allowed_sandbox_modes"), list) and _FULL_ACCESS not in modes:
+            return f"{self.managed_path} has allowed_sandbox_modes without {_FULL_ACCESS}, which our sandbox needs"
+        if _table(required, "features").get("codex_hooks") is False:
+            return f"{self.managed_path} turns features.codex_hooks off"
+        if read_settings(path := "/etc/codex/managed_config.toml")[1].get("sandbox_mode", _FULL_ACCESS) != _FULL_ACCESS:
+            return f"{path} sets a sandbox_mode in which our sandbox cannot start"
+        return None
+
+    def managed_fault(self, environ: Environ) -> str | None:
+        from shellguard.agents.settings_files import read_settings
+
+        path = agent_home("CODEX", environ) + "/config.toml"
+        if read_settings(path)[1].get("sandbox_mode", _FULL_ACCESS) != _FULL_ACCESS:
+            return f"its commands will fail, because {path} sets a sandbox_mode in which our sandbox cannot start"
+        return None
+
     def wire(self, run: Run) -> Wiring:
         if run.arguments[:1] in (["login"], ["logout"]):  # no model runs, and a hook can be trusted only after a login
             return Wiring(run.arguments)
         if option_values(run.arguments, "--remote"):
             raise ShellguardError("with --remote, another process runs Codex's commands, which would not be guarded")
         hook = self.settings(run.environ)["hooks"]["PreToolUse"]
-        overrides = [] if self.is_wired(run.environ) else [f"hooks.PreToolUse={_toml(hook)}"]
+        is_wired = self.is_wired(run.environ) or bool(self.managed_commands())
+        overrides = [] if is_wired else [f"hooks.PreToolUse={inline(hook)}"]
         if not _would_run_hook(run, _as_options(overrides)):
             first = "run `shellguard setup codex`, then" if overrides else "first"
             raise ShellguardError(
@@ -156,7 +184,7 @@ class Codex(Agent):
                 f"Unless an option or a setting turns hooks off, {first} {TRUST_STEPS}."
             )
         overrides += [
-            'sandbox_mode="danger-full-access"',  # ours takes the place of Codex's, inside which it cannot start
+            f'sandbox_mode="{_FULL_ACCESS}"',
             "features.shell_snapshot=false",  # it would hold all of Codex's variables, where commands can read them
         ]
         if run.skips_prompts:

@@ -2,11 +2,13 @@
 
 import json
 import os
+import sys
 
 from shellguard.agents.base import Agent, Environ, Run, Settings, Wiring
 from shellguard.client.shim import shim_path
-from shellguard.system import locations
+from shellguard.system import locations, managed_programs
 
+_SYSTEM = "/Library/Application Support/opencode" if sys.platform == "darwin" else "/etc/opencode"
 _CONTENT = "OPENCODE_CONFIG_CONTENT"
 
 
@@ -21,6 +23,7 @@ def _without_prompts(arguments: list[str], cwd: str) -> list[str]:
 
 class Opencode(Agent):
     name = program = "opencode"
+    managed_path = _SYSTEM + "/opencode.json"
     has_hook = False
 
     def settings_path(self, environ: Environ) -> str:
@@ -29,6 +32,15 @@ class Opencode(Agent):
 
     def settings(self, environ: Environ) -> Settings:
         return {"shell": shim_path(environ)}
+
+    def managed_settings(self) -> dict[str, Settings]:
+        return {self.managed_path: {"shell": managed_programs.SHIM}}
+
+    def managed_obstacle(self) -> str | None:
+        from shellguard.agents.settings_files import read_settings
+
+        later = self.managed_path + "c"
+        return f"{later} sets shell" if "shell" in read_settings(later)[1] else None
 
     def wire(self, run: Run) -> Wiring:
         from shellguard.agents.settings_files import parse_settings

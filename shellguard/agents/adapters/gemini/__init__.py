@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -15,6 +16,8 @@ from shellguard.syntax import ParseError, parse
 from shellguard.system import locations
 from shellguard.system.paths import is_within
 
+_SYSTEM = "/Library/Application Support/GeminiCli" if sys.platform == "darwin" else "/etc/gemini-cli"
+SYSTEM_SETTINGS = _SYSTEM + "/settings.json"
 EXTENSION = "shellguard"
 SCREENS = "SHELLGUARD_SCREENS_RESULTS"  # tells the hook that it is called after a search too, which 0.1's is not
 # With GITHUB_SHA set, or when its settings say so, it passes on only a few variables. These must get through.
@@ -24,6 +27,7 @@ STEERING = (
     *(name for name in HOME_VARIABLES if not name.startswith("GEMINI_CLI_")),
 )
 
+_PASSED_ON = {name: f"${{{name}:-}}" for name in STEERING}
 _GREPS = ("grep_search", "search_file_content")
 _SEARCHES = (*_GREPS, "read_many_files")
 _EDITS = ("write_file", "replace")
@@ -50,6 +54,11 @@ class Gemini(Agent):
         "It applies from the next start. In a folder that Gemini CLI does not trust, only the extension runs the hook: "
         "there, commands run unguarded if you disable it or start with `-e`. `shellguard launch gemini` holds even so."
     )
+    managed_path = SYSTEM_SETTINGS
+    managed_next_steps = (
+        "It applies to every user from the next start, but Gemini CLI skips the hook in a folder that it does not "
+        "trust, and for a user who disables it. `shellguard launch gemini` has neither gap."
+    )
     hook_rewrites = True
     can_ask = False  # it would hang
     events_after_tool = ("AfterTool",)
@@ -57,18 +66,34 @@ class Gemini(Agent):
     def settings_path(self, environ: Environ) -> str:
         return agent_home("GEMINI", environ) + "/settings.json"
 
-    def _hooks(self, environ: Environ, variables: dict[str, str]) -> Settings:
-        hook = self.hook_entry(environ) | {"timeout": HOOK_SECONDS * 1000, "env": variables | {SCREENS: "1"}}
+    def _hooks(self, entry: Settings, variables: dict[str, str]) -> Settings:
+        hook = entry | {"timeout": HOOK_SECONDS * 1000, "env": variables | {SCREENS: "1"}}
         matchers = {"BeforeTool": ".*", "AfterTool": "|".join((*_EDITS, *_SEARCHES))}
         return {"hooks": {event: [{"matcher": tools, "hooks": [hook]}] for event, tools in matchers.items()}}
 
     def settings(self, environ: Environ) -> Settings:
-        return self._hooks(environ, {name: f"${{{name}:-}}" for name in STEERING})
+        return self._hooks(self.hook_entry(environ), _PASSED_ON)
+
+    def managed_settings(self) -> dict[str, Settings]:
+        hooks = self._hooks(self.managed_hook_entry(), _PASSED_ON)
+        return {self.managed_path: hooks | {"hooksConfig": {"enabled": True}}}
+
+    def managed_fault(self, environ: Environ) -> str | None:
+        from shellguard.agents.adapters.gemini import switches
+
+        layers = switches.settings_layers(environ, os.getcwd())
+        if self.managed_path not in layers:
+            return "GEMINI_CLI_SYSTEM_SETTINGS_PATH names another file, so the managed hook does not run"
+        if switch := switches.hook_switch(layers):
+            return f"NOT guarded: its hook does not run, because {switch}"
+        if not self.is_wired(environ):
+            return "NOT guarded in a folder that it does not trust. Run `shellguard setup gemini` too"
+        return None
 
     def extension_files(self, name: str, environ: Environ) -> dict[str, str]:
         """In an untrusted folder it runs only the hooks of extensions. Elsewhere it runs two equal hooks once."""
         manifest = {"name": name, "version": "1.0.0", "description": "Has shellguard judge each call of a tool."}
-        files = {"gemini-extension.json": manifest, "hooks/hooks.json": self._hooks(environ, {})}
+        files = {"gemini-extension.json": manifest, "hooks/hooks.json": self._hooks(self.hook_entry(environ), {})}
         return {path: json.dumps(data, indent=2) + "\n" for path, data in files.items()}
 
     def own_files(self, environ: Environ) -> dict[str, str]:

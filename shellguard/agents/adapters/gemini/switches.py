@@ -1,20 +1,18 @@
 """The settings of Gemini CLI that keep our hook from running."""
 
 import os
-import sys
 from typing import Any
 
+from shellguard.agents.adapters.gemini import SYSTEM_SETTINGS
 from shellguard.agents.base import Environ, Settings
 from shellguard.agents.ownership import is_ours
 from shellguard.agents.settings_files import read_settings
 from shellguard.policy.agent_homes import agent_home
 
-_SYSTEM = "/Library/Application Support/GeminiCli" if sys.platform == "darwin" else "/etc/gemini-cli"
-
 
 def settings_layers(environ: Environ, cwd: str) -> dict[str, Settings]:
     """By path. A later one outranks an earlier."""
-    system = environ.get("GEMINI_CLI_SYSTEM_SETTINGS_PATH") or _SYSTEM + "/settings.json"
+    system = environ.get("GEMINI_CLI_SYSTEM_SETTINGS_PATH") or SYSTEM_SETTINGS
     defaults = environ.get("GEMINI_CLI_SYSTEM_DEFAULTS_PATH") or os.path.dirname(system) + "/system-defaults.json"
     paths = (defaults, agent_home("GEMINI", environ) + "/settings.json", cwd + "/.gemini/settings.json", system)
     return {path: read_settings(path)[1] for path in paths}

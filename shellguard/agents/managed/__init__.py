@@ -1,0 +1,1 @@
+"""`setup --managed`: wires an agent for every user, through its administrator's settings."""
