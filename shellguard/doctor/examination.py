@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping
 
+from shellguard.audit.otlp.deliveries import deliveries
 from shellguard.client import native
 from shellguard.container.image import describe
 from shellguard.doctor.agents import examine_agents
@@ -24,7 +25,9 @@ def examine(environ: Mapping[str, str], cwd: str) -> list[Finding]:
     wanted, policy = "auto", None
     try:
         policy, _ = loading.load(loading.request_for(environ, cwd))
-        findings = [Finding("policy", "ok", ", ".join(policy.files) or "the default template")]
+        findings = [
+            Finding("policy", "ok", ", ".join([*policy.managed_files, *policy.files]) or "the default template")
+        ]
         findings += [Finding("policy", "warning", notice) for notice in policy.notices]
         wanted = policy.sandbox.backend
     except ShellguardError as error:
@@ -37,6 +40,7 @@ def examine(environ: Mapping[str, str], cwd: str) -> list[Finding]:
         _client(),
         *examine_agents(environ),
         _undo(policy or Policy(), environ, cwd),
+        *_collectors(policy or Policy(), environ),
         _log(environ),
     ]
     working = [finding.name for finding in findings if finding.state == "ok" and finding.name in backends.names(wanted)]
@@ -67,6 +71,13 @@ def _undo(policy: Policy, environ: Mapping[str, str], cwd: str) -> Finding:
     is_apart = os.stat(nearest).st_dev != os.stat(cwd).st_dev
     copies = ", on another file system, so a deleted file is copied, up to undo.max_copy" if is_apart else ""
     return Finding("undo", "ok", f"old versions go to {store}{copies}")
+
+
+def _collectors(policy: Policy, environ: Mapping[str, str]) -> list[Finding]:
+    return [
+        Finding("opentelemetry", "warning" if each.problem or each.dropped else "ok", each.summary())
+        for each in deliveries(environ, policy.audit.otlp_endpoint)
+    ]
 
 
 def _log(environ: Mapping[str, str]) -> Finding:

@@ -14,6 +14,7 @@ from shellguard.agents import recognition
 from shellguard.agents.adapters import claude
 from shellguard.agents.preludes import Preludes
 from shellguard.agents.wrappers import Wrapper
+from shellguard.audit.otlp.sink import OtlpSink
 from shellguard.audit.sinks import TrailFile, timestamp
 from shellguard.audit.trail import Trail
 from shellguard.gate.traffic import Traffic
@@ -106,7 +107,8 @@ class Session:
         original = first.options.original or launch.original or wanted.project
         is_copy = self._is_review or original != wanted.project
         outreach = Outreach()
-        trail = Trail([TrailFile(environ), outreach], session=self.identity.id, project=original)
+        self._otlp = OtlpSink()
+        trail = Trail([TrailFile(environ), self._otlp, outreach], session=self.identity.id, project=original)
         store = Store.of(wanted.state_dir, wanted.project)
         undo = SessionUndo(store=store, session=self.identity.id, project=wanted.project, outreach=outreach)
         self.approvals = Approvals(trail, ConsolePresence(environ))
@@ -190,8 +192,11 @@ class Session:
                 return self._prepare(request, options, resources, channel, unchanged)
 
             context = prepare(None if retry.places else checked)
-            grants = Grants(partial(self._policy_request, request, request.options), request.environ)
+            grants = Grants(
+                partial(self._policy_request, request, request.options), request.environ, context.policy.lock_on
+            )
             command = self._command_type(request, resources, channel, self._parts, context, retry=retry, grants=grants)
+            self._otlp.send_to(context.policy.audit.otlp_endpoint, request.environ, command=command.recorder.command)
             with self._lock:
                 self._commands.append(command)
                 self._latest = command
@@ -217,6 +222,7 @@ class Session:
         try:
             command.linger()
         finally:
+            self._otlp.forget(command.recorder.command)
             with self._lock:
                 self._commands.remove(command)
 
@@ -330,6 +336,7 @@ class Session:
             for notice in [] if self._is_review else recover(wanted.state_dir, project):
                 channel.note(display.warning(notice))
             prepared = self._contexts.prepare(wanted, request.environ, checked)
+            self._otlp.send_to(prepared.context.policy.audit.otlp_endpoint, request.environ)
             self._remotes.before_command(prepared.context.host_paths, prepared.context.sandbox)
             stricter = [name for name in resources.out_of_reach() if name not in self._named_limits]
             self._named_limits.update(stricter)

@@ -101,6 +101,14 @@ def contained(world, text, *options, **more):
     return world.cli("run", "--backend", "container", *options, "-c", text, **more)
 
 
+@with_docker
+def test_a_containers_records_are_queued_for_the_collector(engine):
+    policy(engine, "audit: {otlp_endpoint: 'http://localhost:4318'}")
+    contained(engine, "true", check=True)
+    (delivery,) = json.loads(engine.cli("status", "--json").stdout)["otlp"]
+    assert delivery["waiting"] == len(engine.log()) == 2
+
+
 def test_any_image_with_bash(engine):
     world = engine
     world.write("a", "a\n")
