@@ -95,6 +95,14 @@ def _listening_process(folder: str) -> int:
 
 
 def identify(folder: str) -> Identity | None:
+    """None if it has ended, or is stuck. A folder is held without an identity for a moment as it begins and ends."""
+    deadline = time.monotonic() + _ANSWER_SECONDS
+    while (identity := _identity_now(folder)) is None and folders.is_held(folder) and time.monotonic() < deadline:
+        time.sleep(0.01)
+    return identity
+
+
+def _identity_now(folder: str) -> Identity | None:
     """A supervisor of release 0.1 left no identity, but it has the environment of the command that started it."""
     if (identity := folders.read_identity(folder)) or not (pid := _listening_process(folder)):
         return identity

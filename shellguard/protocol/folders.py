@@ -73,6 +73,7 @@ def empty(folder: str, kept: Collection[str] = ()) -> None:
 
 def remove(folder: str) -> None:
     with suppress(OSError):
+        empty(folder, kept=["session.json"])  # which says whose it is, while a large /tmp takes its time
         empty(folder)
         os.rmdir(folder)
 
