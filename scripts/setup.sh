@@ -83,6 +83,14 @@ need_installers() {
   touch "$folder/ready"
 }
 
+# In a folder of its own, because it is large and the plain tests do without it.
+need_ray() {
+  [ ! -e "$venv/ray/ready" ] || return 0
+  "$venv/bin/pip" install -q --disable-pip-version-check --upgrade --target "$venv/ray" ray==2.61.0 >&2
+  chmod -R a+rX "$venv/ray"
+  touch "$venv/ray/ready"
+}
+
 # The oldest bubblewrap that apt has, unpacked beside the installed one. Debian 12's is 0.8.
 need_old_bubblewrap() {
   [ "$(uname)" = Linux ] && [ ! -e "$venv/bubblewrap/usr/bin/bwrap" ] && command -v apt-get >/dev/null || return 0

@@ -12,6 +12,8 @@ from world import CLIENTS, HOMES, OLD_BWRAP, ORDINARY, REPOSITORY, Installation,
 
 from shellguard.policy.testing import ImaginaryMachine
 
+SEPARATE_SUITES = {"--agents": REPOSITORY / "tests/agents", "--ray": REPOSITORY / "tests/on_ray"}
+
 pytest_plugins = ["pytester"]
 pytest.register_assert_rewrite("faults")
 settings.register_profile(
@@ -22,6 +24,7 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--agents", action="store_true", help="drive the real agents instead of the usual tests")
+    parser.addoption("--ray", action="store_true", help="run the tests on a local Ray instead of the usual ones")
     parser.addoption("--client", choices=CLIENTS, default=CLIENTS[0], help="for the tests that do not try each one")
     parser.addoption("--old-bwrap", action="store_true", help="run everything on the bubblewrap that setup.sh unpacks")
 
@@ -37,7 +40,8 @@ def pytest_ignore_collect(collection_path, config):
     if collection_path.name == "windows":  # it has no use for this file
         return True
     if collection_path.name.startswith("test_"):
-        return (collection_path.parent == REPOSITORY / "tests/agents") != config.getoption("--agents") or None
+        folder = collection_path.parent
+        return any((folder == own) != config.getoption(option) for option, own in SEPARATE_SUITES.items()) or None
     return None
 
 
