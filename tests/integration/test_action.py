@@ -200,6 +200,7 @@ def test_without_sudo_it_warns_and_the_agent_is_still_confined(runner, world):
     (warning,) = workflow_commands(result.stdout)
     assert warning.startswith("::warning") and "%0Asudo: a password is required" in warning
     assert (result.returncode, world.path("made").exists(), world.path("~/outside").exists()) == (0, True, False)
+    assert runner.agent("sh('touch again')", options="--backend bwrap").returncode == 125
 
 
 def test_bad_input_is_one_error(runner, world):
