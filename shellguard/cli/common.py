@@ -179,7 +179,8 @@ def variables_of(options: Namespace) -> dict[str, str]:
     if variables:
         from shellguard.policy import loading
 
-        if lock := loading.load(request_of(options))[0].lock_on("env.set"):
+        policy, _ = loading.load(request_of(options))
+        if lock := policy.lock_on("env.set") or policy.lock_on("env.passthrough"):
             warn_of([f"--env and --env-file are overridden by the managed policy ({lock})"])
             return {}
     return variables

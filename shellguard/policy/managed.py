@@ -38,7 +38,9 @@ def files(extensions: tuple[str, ...]) -> list[str]:
 
 
 def broken(message: str) -> PolicyError:
-    return PolicyError(message if message.endswith(_STOPS) else f"{message.removesuffix('.')}. {_STOPS}")
+    return PolicyError(
+        message if message.endswith(_STOPS) else f"{message}{'' if message[-1] in '.?' else '.'} {_STOPS}"
+    )
 
 
 def _names(folder: str, *, is_strict: bool = True) -> list[str]:

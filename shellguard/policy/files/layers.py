@@ -70,7 +70,7 @@ class _Layer(msgspec.Struct):
 
 
 class _ManagedLayer:
-    def __init__(self, layer: _Layer, beneath: Settings) -> None:
+    def __init__(self, layer: _Layer, beneath: Settings, home: str) -> None:
         """`beneath` is of the templates that it names, whose denials are then its own."""
         self.templates = layer.templates
         self.beneath = beneath
@@ -79,8 +79,11 @@ class _ManagedLayer:
             self.settings["network.default"] = closing
         self.whole = merge(beneath, self.settings, as_layer=True)
         self.locks = locks.locks_of(self.whole, layer.lock)
+        uses_defaults = self.whole.get("command.use_defaults", Given(True, "")).value
         for rule in locks.rules_in(self.whole):
-            rule["managed"] = True
+            if uses_defaults or rule.get("id") != fence.DEFAULT_RULE:
+                rule["managed"] = True
+        locks.follow_real_home(self.whole, home)
 
 
 class Builder:
@@ -158,7 +161,7 @@ class Builder:
             raise managed.broken(str(error)) from None
         if not layer.contents:
             return None
-        return _ManagedLayer(layer, self._templates(layer.templates))
+        return _ManagedLayer(layer, self._templates(layer.templates), self.request.home)
 
     def _policy_under(self, own: _ManagedLayer, merged: Settings) -> Policy:
         default = {} if own.templates else self._templates(["code"])
@@ -166,8 +169,10 @@ class Builder:
         own_credentials = with_credentials(Policy(), own.whole, self.request, self._bundled).credentials
         held = floor.held(merged)
         self.notices += floor.notices
+        policy = self._policy(held)
         policy = msgspec.structs.replace(
-            self._policy(held),
+            policy,
+            credentials=locks.with_denials_of(own_credentials, policy.credentials),
             managed_files=self._managed_files,
             locks=own.locks,
             managed_hosts=[host for each in own_credentials.values() for host in each.hosts],
@@ -352,7 +357,11 @@ class Builder:
         uses_defaults = data.get("command", {}).get("use_defaults", True)
         if not uses_defaults and "deny" in data["command"]:
             denied = data["command"]["deny"]
-            denied[:] = [rule for rule in denied if (rule["id"], rule["layer"]) != (fence.DEFAULT_RULE, _TEMPLATE)]
+            denied[:] = [
+                rule
+                for rule in denied
+                if (rule["id"], rule["layer"]) != (fence.DEFAULT_RULE, _TEMPLATE) or rule.get("managed")
+            ]
         data["builtin_rules"] = rules[0] + rules[1] if uses_defaults else []
         data["builtin_hidden"], data["builtin_protected"] = groups
         if data.get("env", {}).get("passthrough_all"):

@@ -1,11 +1,17 @@
 """Makes a managed policy's denials and locked keys hold against all that has been merged over it."""
 
 from collections.abc import Collection, Iterator
+from fnmatch import fnmatch
 from typing import Any
 
+from msgspec.structs import replace
+
+from shellguard.analysis.values import escape_glob
 from shellguard.policy.files.merge import ORDERS, Settings
 from shellguard.policy.files.reader import Given, keys
-from shellguard.policy.model import STRICTNESS
+from shellguard.policy.model import STRICTNESS, Credential, RequestRule
+from shellguard.policy.rules.hosts import parse_credential_host
+from shellguard.system import locations
 
 # Each has its values from the most lenient to the strictest.
 _ORDERS: dict[str, list[object]] = {
@@ -26,17 +32,27 @@ _STRICT_IF_TRUE = (
 _AT_LEAST = ("undo.keep", "undo.max_size", "undo.max_copy")
 _DENIALS = ("deny", "deny_read", "deny_write", "denied_commands", "denied_hosts")
 
-_SANDBOX = ("sandbox.backend", "sandbox.unavailable", "sandbox.docker")
+_SANDBOX = ("sandbox.backend", "sandbox.unavailable", "sandbox.docker", "network.allow_unix_sockets")
 # What could otherwise be used to get around a key that holds.
 _IMPLIED = {
     "command.allow": ("command.default", "command.unknown", "command.use_defaults", "command.disable"),
-    "filesystem.allow_write": ("sandbox.host_mounts", "sandbox.bind_host_cache"),
-    "filesystem.deny_read": ("sandbox.gate",),
-    "filesystem.deny_write": ("sandbox.gate",),
+    "filesystem.allow_write": (
+        "sandbox.host_mounts",
+        "sandbox.bind_host_cache",
+        "filesystem.plan_writable",
+        "container.cache_dir",
+    ),
+    "filesystem.deny_read": ("sandbox.gate", "container.cache_dir", "container.env_file"),
+    "filesystem.deny_write": ("sandbox.gate", "container.cache_dir"),
     "network.allow": ("network.default", "network.mode", "network.registries"),
     "network.ask": ("network.mode",),
     "network.default": ("network.mode",),
     "network.deny": ("network.mode",),
+    "network.forward_ports": ("network.allow_local_outbound",),
+    "sandbox.mode": ("filesystem.plan_writable",),
+    "ssh.allowed_commands": ("ssh.allow_all_commands",),
+    "ssh.allowed_hosts": ("ssh.allow_all_commands",),
+    "undo.enabled": ("undo.exclude", *_AT_LEAST),
     "env.passthrough": ("env.passthrough_all",),
 }
 _NEED_NO_SANDBOX = ("tools", "audit", "approvals", "undo", "review", "container", "tests")
@@ -82,6 +98,39 @@ def rules_in(settings: Settings) -> Iterator[dict[str, Any]]:
             yield from (item.value for item in given.value)
 
 
+def follow_real_home(settings: Settings, home: str) -> None:
+    """A denied `~/x` is also the one in the user's real home, wherever HOME points."""
+    try:
+        real = locations.home({})
+    except KeyError:  # the user has no entry in /etc/passwd
+        return
+    for key in settings.keys() & {"filesystem.deny_read", "filesystem.deny_write"} if real not in ("/", home) else ():
+        for group in (item.value for item in settings[key].value):
+            for name in group.keys() & {"paths", "unless"}:
+                moved = (locations.at_home(path, escape_glob(real)) for path in group[name])
+                group[name] = list(dict.fromkeys([*group[name], *moved]))
+
+
+def with_denials_of(own: dict[str, Credential], credentials: dict[str, Credential]) -> dict[str, Credential]:
+    """A denial of requests holds for its hosts, under whichever credential's name."""
+
+    def denials_for(credential: Credential) -> list[RequestRule]:
+        hosts = [_host_of(text) for text in credential.hosts]
+        return [
+            rule
+            for each in own.values()
+            if any(fnmatch(a, b) or fnmatch(b, a) for a in map(_host_of, each.hosts) for b in hosts)
+            for rule in each.deny
+            if rule.managed and rule not in credential.deny
+        ]
+
+    return {name: replace(each, deny=[*each.deny, *denials_for(each)]) for name, each in credentials.items()}
+
+
+def _host_of(text: str) -> str:
+    return str(parse_credential_host(text).target)
+
+
 def _lock_on(key: str, locks: Collection[str]) -> str | None:
     return key if key in locks else "credentials" if "credentials" in locks and key.startswith("credentials.") else None
 
@@ -117,7 +166,8 @@ class Floor:
             return Given(self._items(key, floor.value if floor else [], given.value, lock), (floor or given).origin)
         own = floor.value if floor else _default(key)
         is_kept = given.value == own or _is_stricter(key, given.value, own)
-        if not is_kept and (floor or not key.startswith("credentials.") or key.count(".") == 1):
+        is_of_stray = key.count(".") == 2 and key.rpartition(".")[0] not in self._settings  # which has its notice
+        if not (is_kept or is_of_stray):
             self._notice(given.origin, key, lock)
         return given if is_kept else floor
 
@@ -125,10 +175,10 @@ class Floor:
         known = {(item.origin, _text(item)) for item in own}
         added = [item for item in merged if (item.origin, _text(item)) not in known]
         if key.rpartition(".")[2] in (*_DENIALS, "ask") or key.startswith("tests."):
+            for item in added if key.startswith("credentials.") else ():
+                item.value["is_trusted"] = False  # or an `ask` would open what no rule lists
             return own + added
-        for item in added:
-            if _text(item) not in {text for _, text in known}:
-                self._notice(item.origin, f"{key}: {_text(item)}", lock)
+        self._notice_of(key, [item for item in added if _text(item) not in {text for _, text in known}], lock)
         return own
 
     def _without_openings(self, key: str, held: Settings, lock: str) -> Given:
@@ -139,10 +189,14 @@ class Floor:
             for item in added:
                 item.value["is_trusted"] = False
         elif "network.default" in held and held["network.default"].value == "deny":
-            for item in added:
-                self._notice(item.origin, f"{key}: {item.value}", lock)
+            self._notice_of(key, added, lock)
             return Given(own, held[key].origin)
         return held[key]
+
+    def _notice_of(self, key: str, items: list[Given], lock: str) -> None:
+        if items:
+            more = f" and {len(items) - 1} more" if items[1:] else ""
+            self._notice(items[0].origin, f"{key}: {_text(items[0])}{more}", lock)
 
     def _notice(self, origin: str, what: str, lock: str) -> None:
         self.notices.append(f"{origin}: {what} is overridden by the managed policy ({lock})")
@@ -168,7 +222,7 @@ def _is_stricter(key: str, value: object, floor: object) -> bool:
     if key in _ORDERS:
         return _ORDERS[key].index(value) > _ORDERS[key].index(floor)
     if key.startswith("credentials."):
-        return key.endswith(".default") and floor is not None and STRICTNESS[str(value)] > STRICTNESS[str(floor)]
+        return key.endswith(".default") and STRICTNESS[str(value)] > STRICTNESS[str(floor or "ask")]
     if key == "sandbox.backend":
         return floor == "none" or (floor == "auto" and value != "none")
     if isinstance(value, bool):

@@ -28,11 +28,12 @@ def _is_managed(origin: str) -> bool:
 
 def _commands(path_policy: PathPolicy) -> Iterator[tuple[str, str, str]]:
     commands = path_policy.policy.command
-    denials = Rulebook([rule for rule in commands.deny if rule.managed], path_policy)
+    denials = Rulebook([rule for rule in (*commands.deny, *commands.allow) if rule.managed], path_policy)
     for rule in (*commands.allow, *commands.ask):
         for pattern in () if rule.managed else rule.patterns[:1]:
             with suppress(TooSlowError):
-                for denial, _ in denials.match(invocation_of(pattern.argv, path_policy.project), Budget()).standing[:1]:
+                standing = denials.match(invocation_of(pattern.argv, path_policy.project), Budget()).standing
+                for denial in [each for each, _ in standing if each.decision == "deny"][:1]:
                     yield rule.origin, f"command.{rule.decision}: {rule.match[0]}", denial.origin
 
 

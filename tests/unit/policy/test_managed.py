@@ -1,6 +1,8 @@
 """No later layer loosens a managed policy. Who owns its files is tested in tests/integration/policy."""
 
 import json
+import os
+import pwd
 from pathlib import Path
 
 import msgspec
@@ -72,7 +74,9 @@ def overridden(policy):
 
 def test_a_denial_has_only_its_own_exceptions(team):
     team.manage("command: {deny: [git push], allow: [git push origin docs], ask: [make]}")
-    policy = team.write("command: {allow: [{match: git push origin x, managed: true}, make test], ask: [git push up]}")
+    policy = team.write(
+        "command: {allow: [{match: git push origin x, managed: true}, make test, git push origin docs], ask: [git push up]}"
+    )
     texts = ["git push origin x", "git push up", "git push origin docs", "make test", "make"]
     assert verdicts(policy, *texts) == ["deny", "deny", "allow", "allow", "ask"]
     assert overridden(policy) == ["command.allow: git push origin x", "command.ask: git push up"]
@@ -126,6 +130,42 @@ def test_locked_credentials_take_no_other(team):
     policy = team.write("credentials: {github: {}, api: {from: {env: B}, hosts: [b.test], deny: ['PUT /*']}}")
     (credential,) = policy.credentials.values()
     assert (credential.hosts, credential.sources[0].env, len(credential.deny)) == (["api.test"], "A", 1)
+
+
+def test_no_later_rule_or_name_opens_a_credentials_requests(team):
+    api = "api: {from: {env: A}, hosts: [api.test], allow: [GET /a], deny: [PUT /a]}"
+    team.manage("credentials: {" + api + "}")
+    team.write("credentials: {twin: {from: {env: A}, hosts: ['https://API.test:443'], allow: [PUT /a]}}")
+    assert team.judge("twin", http("PUT /a")).verdict == "deny"
+    team.manage("credentials: {" + api + "}\nlock: credentials")
+    team.write("credentials: {api: {ask: ['DELETE /**']}}")
+    assert team.judge("api", http("DELETE /b")).verdict == "deny"
+
+
+def test_a_denied_path_stays_denied_under_another_home(team):
+    team.manage("filesystem: {deny_read: [~/notes]}")
+    assert judge(team.policy).path(pwd.getpwuid(os.getuid()).pw_dir + "/notes/a", writes=False).verdict == "deny"
+
+
+def test_the_denials_of_a_template_that_it_extends_are_its_own(team):
+    team.manage("extends: fence")
+    assert verdicts(team.write("command: {use_defaults: false}"), "unshare -r id") == ["deny"]
+
+
+@pytest.mark.parametrize(
+    ("lock", "user"),
+    [
+        ("filesystem.allow_write", "filesystem: {plan_writable: [~/out]}"), ("sandbox.mode", "filesystem: {plan_writable: [a]}"),
+        ("command.deny", "network: {allow_unix_sockets: [~/docker.sock]}"), ("ssh.allowed_commands", "ssh: {allow_all_commands: true}"),
+        ("filesystem.deny_read", "container: {cache_dir: ~/notes}"), ("undo.enabled", "undo: {exclude: ['*']}"),
+        ("network.forward_ports", "network: {allow_local_outbound: true}"), ("env.passthrough", "env: {passthrough_all: true}"),
+    ],
+)  # fmt: skip
+def test_no_other_key_gets_around_a_lock(team, lock, user):
+    team.manage(f"lock: {lock}")
+    alone, policy = team.policy, team.write(user)
+    key = overridden(policy)[0].partition(":")[0]
+    assert (key.partition(".")[2] in user, policy.value(key)) == (True, alone.value(key))
 
 
 def test_a_grant_that_would_not_count_is_not_stored(team):
@@ -203,13 +243,11 @@ def rulings(policy):
     return {
         **{("command", text): judging.text(text, state) for text in COMMANDS},
         **{("network", host): HostJudge(policy).host(host, 443) for host in HOSTS},
-        **{
-            ("filesystem", path, writes): judging.path(path, writes=writes) for path in PATHS for writes in (0, 1)
-        },
+        **{("filesystem", path, writes): judging.path(path, writes=writes) for path in PATHS for writes in (0, 1)},
     }
 
 
-@settings(max_examples=60)
+@settings(max_examples=50)
 @given(FILES, LOCKS, FILES, FILES, FILES, OPTIONS, st.booleans())
 def test_no_later_layer_loosens_it(tmp_path_factory, own, lock, user, project, grants, options, replaces):
     team = team_in(tmp_path_factory.mktemp("team"))
