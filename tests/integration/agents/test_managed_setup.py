@@ -197,3 +197,16 @@ def test_doctor_tries_the_managed_wiring(world):
     (world.etc / HOOK.removeprefix("/etc/")).unlink()
     state, detail = doctor(world, "codex")
     assert (state, f"names {HOOK}, which does not start" in detail) == ("failed", True)
+
+
+def test_doctor_names_what_weakens_it_for_this_user(world):
+    for agent in FILES:
+        wire(world, agent)
+    world.write("~/.claude/remote-settings.json", '{"model": "a"}')
+    world.write("~/.codex/config.toml", 'sandbox_mode = "read-only"')
+    world.write("~/.gemini/settings.json", json.dumps({"hooksConfig": {"disabled": [f"{HOOK} gemini --rewrite"]}}))
+    details = {check["name"]: check["detail"] for check in json.loads(world.cli("doctor", "--json").stdout)["checks"]}
+    assert "remote-settings.json, may take the place" in details["claude"]
+    assert "its commands will fail" in details["codex"]
+    assert "lists it in hooksConfig.disabled" in details["gemini"]
+    assert "a denied command was refused" in details["opencode"]
