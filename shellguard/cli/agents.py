@@ -99,9 +99,7 @@ def _setup_managed(options: Namespace) -> int:
 
     agent = registry.agent_called(options.agent)
     if agent.managed_path and os.geteuid() != 0 and not options.dry_run:
-        raise ShellguardError(
-            "--managed is for every user, so root must run it. Anyone can add --dry-run"
-        )
+        raise ShellguardError("--managed is for every user, so root must run it. Anyone can add --dry-run")
     plan = planning.plan_undo(agent) if options.undo else planning.plan_setup(agent, os.environ)
     if not plan.settings and not plan.programs:
         print(f"{agent.managed_path} needs no change.")
