@@ -176,6 +176,13 @@ def variables_of(options: Namespace) -> dict[str, str]:
         if not name or not (equals or name in os.environ):
             raise ShellguardError(f'--env takes NAME=VALUE, or the name of a variable that is set, not "{text}"')
         variables[name] = value if equals else os.environ[name]
+    if variables:
+        from shellguard.policy import loading
+
+        policy, _ = loading.load(request_of(options))
+        if lock := policy.lock_on("env.set") or policy.lock_on("env.passthrough"):
+            warn_of([f"--env and --env-file are overridden by the managed policy ({lock})"])
+            return {}
     return variables
 
 
