@@ -15,11 +15,10 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from shellguard.gate.traffic import SLICE_SECONDS, Traffic
+from shellguard.gate.traffic import Traffic
 from shellguard.system import linux, processes
 
 _WARM_UP = 50  # calls, which most commands never reach
-_STORM = 25  # calls in one slice
 _AWAKE_SECONDS = 0.003
 _LOOK_SECONDS = 0.02
 _QUOTAS = ("/sys/fs/cgroup/cpu.max", "/sys/fs/cgroup/cpu/cpu.cfs_quota_us")
@@ -52,9 +51,9 @@ class Pace:
         self._flush = flush
         self._poller = select.poll()
         self._poller.register(listener, select.POLLIN)
-        self._calls = self._calls_before_slice = 0
+        self._calls = 0
         self._callers: set[int] = set()  # since the last look
-        self._next_look = self._next_yield = self._slice_end = 0.0
+        self._next_look = self._next_yield = 0.0
         self._stays_awake = False
         self._has_looked = False
         self._take_turns(True)
@@ -74,10 +73,6 @@ class Pace:
         if self._traffic.newcomers and now >= self._next_yield:
             self._traffic.give_way()
             self._next_yield = 2 * time.monotonic() - now  # so that it keeps half of its time
-        if now >= self._slice_end:
-            if self._calls - self._calls_before_slice >= _STORM and now < self._slice_end + SLICE_SECONDS:
-                self._traffic.wait_for_slice()
-            self._slice_end, self._calls_before_slice = time.monotonic() + SLICE_SECONDS, self._calls
         if now >= self._next_look:
             stays_awake = (len(self._callers) > 1 or _handles_signals(pid)) and _has_room()
             if stays_awake != self._stays_awake:

@@ -2,13 +2,13 @@
 
 import os
 import stat
-import sys
 from contextlib import suppress
 
 from shellguard.policy.model import PolicyError
+from shellguard.system import managed_programs
 from shellguard.system.paths import ancestors
 
-FOLDER = "/Library/Application Support/shellguard" if sys.platform == "darwin" else "/etc/shellguard"
+FOLDER = managed_programs.TOP
 _STOPS = "Nothing runs until an administrator mends the managed policy."
 
 

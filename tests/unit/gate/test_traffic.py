@@ -1,10 +1,9 @@
 """How commands share a supervisor."""
 
 import threading
-from types import SimpleNamespace
 
 from shellguard.gate import traffic
-from shellguard.gate.traffic import SLICE_SECONDS, Traffic
+from shellguard.gate.traffic import Traffic
 
 
 def in_thread(work):
@@ -39,16 +38,3 @@ def test_a_storm_does_not_wait_for_itself(monkeypatch):
     shared.arrive()
     shared.give_way()
     assert not shared.newcomers
-
-
-def test_storms_get_slices_in_turn_and_a_lone_one_never_waits(monkeypatch):
-    clock, waits = [100.0], []
-    monkeypatch.setattr(traffic, "time", SimpleNamespace(monotonic=lambda: clock[0], sleep=waits.append))
-    shared = Traffic()
-    for _ in range(3):
-        shared.wait_for_slice()
-        clock[0] += SLICE_SECONDS
-    assert waits == []
-    for _ in range(3):
-        shared.wait_for_slice()
-    assert [round(wait / SLICE_SECONDS) for wait in waits] == [1, 2]
