@@ -133,7 +133,7 @@ def install() -> str:
     if not program.exists():
         print("Installing shellguard", flush=True)
         require([sys.executable, "-I", "-m", "venv", str(folder / "venv")])
-        require([str(folder / "venv/bin/pip"), "install", "--quiet", "--disable-pip-version-check", str(SOURCE)])
+        require([str(folder / "venv/bin/pip"), "install", "--quiet", "--disable-pip-version-check", f"{SOURCE}[otlp]"])
         program.parent.mkdir(exist_ok=True)
         program.symlink_to(folder / "venv/bin/shellguard")
         append("GITHUB_PATH", str(program.parent))

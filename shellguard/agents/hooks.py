@@ -7,7 +7,7 @@ import os
 import shlex
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 from urllib.parse import urlsplit
 
 from msgspec import Struct
@@ -151,10 +151,9 @@ class _Hook:
     def _path_policy(self) -> PathPolicy:
         return Checker(self._request, self._environ).path_policy
 
-    @cached_property
-    def _records(self) -> bool:
+    def _records(self, what: Literal["edit", "refusal"]) -> bool:
         """Not if the agent has another hook of ours, and that one does."""
-        return twins.is_first(self._key, self._request.state_dir)
+        return twins.is_first(self._key and f"{self._key}-{what}", self._request.state_dir)
 
     def _is_hidden(self, path: str) -> bool:
         return self._path_policy.is_secret(self._realpath(path))
@@ -189,7 +188,7 @@ class _Hook:
             judged.append(_Judged(call.tool, _SKIPS_HOOK))
         ruling = strictest([each.ruling for each in judged])
         decision = "deny" if ruling.verdict == "ask" and (is_unattended or not agent.can_ask) else ruling.verdict
-        if decision != "deny" and self._written and self._records:
+        if decision != "deny" and self._written and self._records("edit"):
             self._before_edit(checker)
         if decision == "allow":  # a command is recorded by the shim, as it runs
             is_covered = self._is_confined if command is None else is_guarded and self._is_command_allowed
@@ -294,7 +293,7 @@ class _Hook:
             tool=self._call.tool,
         )
         refusal = admit(submission, recorder, ask=None)  # the agent puts an `ask` to its user itself
-        if self._records:
+        if self._records("refusal"):
             recorder.flush()
         return refusal.message.rstrip() if refusal else ""
 

@@ -7,8 +7,9 @@ from itertools import takewhile
 from typing import Any
 
 from shellguard.agents.base import Settings
+from shellguard.system.errors import ShellguardError
 
-_MARK = "  # shellguard"
+_MARK = "  # added by shellguard setup"
 _HEADER = re.compile(r"\s*\[\[?\s*[\w\"'][^\]]*\]\]?\s*(?:#.*)?\s*")
 
 
@@ -62,7 +63,12 @@ def _unmarked(lines: list[str]) -> Iterator[str]:
             yield line
         elif _HEADER.fullmatch(line):  # it stays if somebody has put a key of their own under it
             body = takewhile(lambda each: not _HEADER.fullmatch(each), lines[index + 1 :])
-            if any(each.partition("#")[0].strip() and not _is_marked(each) for each in body):
+            if theirs := [each.strip() for each in body if each.partition("#")[0].strip() and not _is_marked(each)]:
+                if line.lstrip().startswith("[["):
+                    raise ShellguardError(
+                        f"`{theirs[0]}` stands in shellguard's own {line.split()[0]}, where it has no effect. "
+                        "Move it above the file's first table"
+                    )
                 yield line.replace(_MARK, "")
 
 

@@ -34,7 +34,7 @@ def _put(path: str, content: bytes | None, mode: int, taking_back: ExitStack) ->
     if content is None:
         os.unlink(target)
     else:
-        replace_file(target, content, mode)
+        replace_file(target, content, mode if mode & stat.S_IXUSR else old_mode)  # settings may hold a token by now
     taking_back.callback(replace_file, target, old, old_mode)
 
 

@@ -50,12 +50,17 @@ def deliveries(environ: Mapping[str, str], endpoint: str) -> list[Delivery]:
 
 
 def flush(environ: Mapping[str, str], endpoint: str, seconds: float) -> bool:
-    """Have what waits for `endpoint` sent. False if some still waits after `seconds`. Raises OSError."""
-    outbox, deadline = Outbox.of(environ, endpoint), time.monotonic() + seconds
-    while outbox.waiting():
+    """Wait for every outbox to empty. False if some record still waits after `seconds`. Raises OSError.
+
+    It starts a sender only for `endpoint`, since the caller's headers may not be meant for another collector.
+    """
+    deadline = time.monotonic() + seconds
+    while waiting := [outbox for outbox in Outbox.existing(environ) if outbox.waiting()]:
         if not has_sdk():
             return False
-        start_sender(outbox, environ)
+        for outbox in waiting:
+            if outbox.endpoint == endpoint:
+                start_sender(outbox, environ)
         if time.monotonic() >= deadline:
             return False
         time.sleep(_POLL_SECONDS)

@@ -210,3 +210,26 @@ def test_doctor_names_what_weakens_it_for_this_user(world):
     assert "its commands will fail" in details["codex"]
     assert "lists it in hooksConfig.disabled" in details["gemini"]
     assert "a denied command was refused" in details["opencode"]
+
+
+def test_undo_keeps_a_file_as_private_as_it_has_become(world):
+    wire(world, "gemini")
+    path = world.etc / FILES["gemini"]
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"token": "dummy"}))
+    path.chmod(0o640)
+    assert set_up(world, "gemini", "--undo").returncode == 0
+    assert (path.stat().st_mode & 0o777, "dummy" in path.read_text()) == (0o640, True)
+
+
+def test_a_key_that_was_appended_to_our_hook_is_pointed_out(world):
+    wire(world, "codex")
+    with open(world.etc / REQUIREMENTS, "a") as file:
+        file.write("allow_managed_hooks_only = true  # shellguard\n")
+    assert "Move it above" in refusal(world, "codex")
+
+
+def test_a_refusal_is_recorded_though_the_other_hook_has_allowed_the_call(world):
+    wire(world, "claude")
+    for mode in ("build", "plan"):
+        call(world, HOOK, "claude", "Write", {"file_path": "a"}, env={"SHELLGUARD_MODE": mode})
+    assert [record["verdict"] for record in world.log("command")] == ["deny"]

@@ -185,6 +185,7 @@ def test_without_the_extra_commands_run_and_status_and_doctor_say_so():
         assert (result.stdout, result.stderr) == ("one\n", "")
         status = world.cli("status", "--flush")
         assert (status.returncode, "2 waiting" in status.stdout, "shellguard[otlp]" in status.stdout) == (1, True, True)
+        assert world.cli("status", "--flush", env={"SHELLGUARD_POLICY": "code"}).returncode == 1
         checks = {each["name"]: each for each in json.loads(world.cli("doctor", "--json").stdout)["checks"]}
         assert (checks["opentelemetry"]["state"], checks["log"]["state"]) == ("warning", "ok")
         assert "shellguard[otlp]" in checks["opentelemetry"]["detail"]
