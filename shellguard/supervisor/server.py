@@ -219,6 +219,8 @@ class Supervisor:
                 self._hand_over()
             session.add_client()
         served = session.run(run, resources, channel, checked)
+        if served.reply is None:
+            self._exit()  # once the session has ended, in whichever thread is ending it
         if session.is_private and not isinstance(served.reply, Retry):
             with self._ending:  # or the main thread, which finds the socket gone, could exit before the reply
                 self._end()  # before the client is let go, so that nothing of the command outlives it

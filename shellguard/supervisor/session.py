@@ -40,6 +40,7 @@ from shellguard.supervisor.command.agents import AgentCommand
 from shellguard.supervisor.command.checkouts import SessionCheckouts
 from shellguard.supervisor.command.command import Command, SessionParts
 from shellguard.supervisor.command.consent import Grants
+from shellguard.supervisor.command.job import SandboxEndedError
 from shellguard.supervisor.command.shellargs import UsageError, read_shell_arguments
 from shellguard.supervisor.command.steps import SessionUndo
 from shellguard.supervisor.contexts import ContextCache, PolicyContext
@@ -71,7 +72,7 @@ class _Nobody:
 
 
 class Served(Struct, frozen=True):
-    reply: Exit | Retry  # the client's last message
+    reply: Exit | Retry | None  # the client's last message. With none, the client says that the session has ended
     command: Command | None  # if it got as far as the sandbox, where it may have left something running
 
 
@@ -140,6 +141,7 @@ class Session:
         self._clients = 0  # that wait
         self._count = 0
         self._has_run_for_model = False
+        self._is_closing = False
         self._started = self._last_command = timestamp()
         self.last_active = time.monotonic()
 
@@ -179,7 +181,7 @@ class Session:
         channel.send(Begun())
         descriptors = dict(zip(run.numbers, run.descriptors, strict=True))
         command = None
-        reply: Exit | Retry
+        reply: Exit | Retry | None
         try:
             shell = read_shell_arguments(run.arguments)
             request = ClientRequest.of(run)
@@ -205,8 +207,11 @@ class Session:
             channel.note(f"shellguard: {plain(str(error))}\n")
             reply = Exit(status=SYNTAX_ERROR)
         except Exception as error:
-            channel.note(failure_note(error))
-            reply = Exit(status=FAILED)
+            if self._is_closing and isinstance(error, SandboxEndedError):
+                reply = None  # the process may exit between a note and a reply, and the caller would be told twice
+            else:
+                channel.note(failure_note(error))
+                reply = Exit(status=FAILED)
         for descriptor in descriptors.values():
             os.close(descriptor)
         if command:
@@ -227,6 +232,7 @@ class Session:
                 self._commands.remove(command)
 
     def close(self) -> None:
+        self._is_closing = True
         for command in self._running():
             command.give_up_waiting()
         self._pool.close()

@@ -24,6 +24,11 @@ _GRACE_SECONDS = 1.0
 _LONG_SECONDS = 0.02  # from then on a command may be streaming, and its pipes are widened
 
 
+class SandboxEndedError(SandboxError):
+    def __init__(self) -> None:
+        super().__init__("the sandbox ended while the command ran, and so did the command.")
+
+
 class Job:
     """Belongs to its command's thread. Any thread may ask for its `leader` and its `members`."""
 
@@ -144,7 +149,7 @@ class Job:
                 raise SandboxError(reason)
             case None:
                 processes.kill_all(self.members)
-                raise SandboxError("the sandbox ended while the command ran, and so did the command.")
+                raise SandboxEndedError
         self._channel.send(message)
         for descriptor in message.descriptors if isinstance(message, AttachTerminal) else ():
             os.close(descriptor)
