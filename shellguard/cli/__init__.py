@@ -31,7 +31,7 @@ SUBCOMMANDS = {
     "redo": ("undo", "Take back the latest undo."),
     "runs": ("runs", "List, read, apply or discard review runs."),
     "image": ("image", "Build the container image."),
-    "status": ("sessions", "List sessions and recent review runs."),
+    "status": ("status", "List sessions and recent review runs."),
     "stop": ("sessions", "End this project's sessions."),
     "doctor": ("doctor", "Try each layer of the sandbox on this machine."),
     "completions": ("completions", "Print a completion script for bash, zsh or fish."),

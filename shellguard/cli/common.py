@@ -38,7 +38,9 @@ def guarded(work: Callable[[], int], failure: int) -> int:
     except ShellguardError as error:
         warn(str(error))
     except OSError as error:
-        warn(f"{error.filename}: {error.strerror}" if error.filename else error.strerror or str(error))
+        from shellguard.system.messages import describe
+
+        warn(describe(error))
     except Exception as error:
         from shellguard.system import logs
 
@@ -83,6 +85,21 @@ def moment(text: str) -> datetime:
             return datetime.fromisoformat(text).astimezone(UTC)
         except (ValueError, OverflowError):
             raise ShellguardError(f'"{text}" is not a time. Write one such as 10m, 2d or 2026-01-31T09:00') from None
+
+
+def local_time(stamp: str, layout: str = "%Y-%m-%d %H:%M:%S") -> str:
+    """A record's time, which is in UTC, as the user's clock shows it."""
+    from datetime import datetime
+
+    return datetime.fromisoformat(stamp).astimezone().strftime(layout)
+
+
+def project_named(directory: str | None) -> str:
+    """The root that `--project` or SHELLGUARD_PROJECT names, else this directory's. It need not exist any longer."""
+    from shellguard.system.locations import project_root
+
+    named = directory or os.environ.get("SHELLGUARD_PROJECT")
+    return os.path.realpath(named) if named else project_root(os.getcwd())
 
 
 def spellings(path: str) -> list[str]:

@@ -123,7 +123,7 @@ class _Console:
         return [
             (
                 f"class:{verdict}" if verdict != "allow" else "",
-                f"{record['time'][11:19]} {verdict:<5} {describe(record)}\n",
+                f"{common.local_time(record['time'], '%H:%M:%S')} {verdict:<5} {describe(record)}\n",
             )
             for record in reversed(list(self.activity))
             if (verdict := record.get("verdict", ""))
@@ -160,7 +160,7 @@ def console(options: Namespace) -> int:
         Window(FormattedTextControl(view.requests), wrap_lines=True, dont_extend_height=True),
         Window(FormattedTextControl(" Steps, newest first. j and k choose, z undoes"), height=1, style="reverse"),
         Window(FormattedTextControl(view.steps.text), dont_extend_height=True),
-        Window(FormattedTextControl(" Activity, newest first (UTC)"), height=1, style="reverse"),
+        Window(FormattedTextControl(" Activity, newest first"), height=1, style="reverse"),
         Window(FormattedTextControl(view.recent)),
     ]
     in_background("trail reader", view.follow_trail)

@@ -8,7 +8,6 @@ from typing import Any
 from shellguard.audit.reading import read_trail
 from shellguard.cli import common
 from shellguard.cli.log_lines import SHOWN_PER_COMMAND, BriefPrinter, Printer
-from shellguard.system import locations
 from shellguard.system.paths import is_within
 
 
@@ -48,14 +47,6 @@ def _moment(text: str) -> str:
     return common.moment(text).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
-def _project_of(directory: str | None) -> str | None:
-    """One that has been deleted still has its records."""
-    if directory is None:
-        return None
-    directory = directory or os.environ.get("SHELLGUARD_PROJECT")
-    return os.path.realpath(directory) if directory else locations.project_root(os.getcwd())
-
-
 def _touches(record: dict[str, Any], paths: list[str]) -> bool:
     """A summary may have counted any path in its folder, and a renamed folder takes along all that it holds."""
     if record.get("event") != "file":
@@ -70,7 +61,8 @@ def log(options: Namespace) -> int:
     since, until = _moment(options.since) if options.since else "", _moment(options.until) if options.until else "~"
     paths = [spelling for path in options.path or () for spelling in common.spellings(path)]
     printer = BriefPrinter(waits=not options.follow) if options.brief else Printer(options.all or bool(paths))
-    for record in read_trail(os.environ, follows=options.follow, project=_project_of(options.project)):
+    project = None if options.project is None else common.project_named(options.project)
+    for record in read_trail(os.environ, follows=options.follow, project=project):
         printer.remember(record)
         if (
             common.is_session(str(record.get("session")), options.session)
@@ -78,7 +70,10 @@ def log(options: Namespace) -> int:
             and since <= record.get("time", "") <= until
             and (not paths or _touches(record, paths))
         ):
-            print(json.dumps(record)) if options.json else printer.show(record)
+            if options.json:
+                print(json.dumps(record))
+            else:
+                printer.show(record)
             if options.follow:
                 print(end="", flush=True)
     printer.close()

@@ -2,12 +2,11 @@
 
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterator
-from datetime import datetime
 from typing import Any
 
 from msgspec import Struct
 
-from shellguard.cli.common import paint
+from shellguard.cli.common import local_time, paint
 from shellguard.policy.judge import spell
 from shellguard.system.messages import counted, plain
 
@@ -49,15 +48,10 @@ def describe(record: dict[str, Any], limit: int = _MAX_TEXT) -> str:
     )
 
 
-def _local(stamp: str) -> str:
-    return datetime.fromisoformat(stamp).astimezone().strftime("%Y-%m-%d %H:%M:%S")
-
-
 def _heading(command: dict[str, Any], limit: int = _MAX_TEXT) -> str:
     label = paint(f"{command['verdict']:<5}", command["verdict"])
-    return (
-        f"{paint(_local(command['time']) + ' ' + plain(command['session']), 'dim')} {label} {describe(command, limit)}"
-    )
+    when_and_where = paint(f"{local_time(command['time'])} {plain(command['session'])}", "dim")
+    return f"{when_and_where} {label} {describe(command, limit)}"
 
 
 def _is_plain(connection: dict[str, Any]) -> bool:

@@ -10,7 +10,9 @@ import subprocess
 import tempfile
 from collections.abc import Mapping, Sequence
 from importlib.util import find_spec
-from typing import Any
+from typing import Literal
+
+from msgspec import Struct
 
 from shellguard.container.engines import Engine, choose
 from shellguard.policy.model import Policy
@@ -54,6 +56,20 @@ exec "$(shellguard shim)" "$@"
 """
 
 
+ImageState = Literal["missing", "stale", "current"]
+
+
+class ContainerStatus(Struct, frozen=True, kw_only=True):
+    """The engine and the image. Its fields are those of `container` in `shellguard status --json`."""
+
+    engine: str | None
+    state: str  # the engine's
+    rootless: bool
+    image: str
+    image_state: ImageState
+    detail: str
+
+
 def _sources() -> dict[str, str]:
     """Our own files, by their path in a wheel."""
     folders = {
@@ -83,25 +99,25 @@ def built_from(engine: Engine, image: str) -> str | None:
     return label and label.removeprefix("<no value>")
 
 
-def describe(policy: Policy, environ: Mapping[str, str]) -> dict[str, Any]:
+def container_status(policy: Policy, environ: Mapping[str, str]) -> ContainerStatus:
     engine = choose(policy.container.engine, environ)
     image = policy.container.image or DEFAULT_IMAGE
     digest = built_from(engine, image) if engine.state == "ready" else None
-    state = "missing" if digest is None else "stale" if digest not in ("", source_digest()) else "current"
+    state: ImageState = "missing" if digest is None else "stale" if digest not in ("", source_digest()) else "current"
     advice = {
         "missing": "is not built",
         "stale": "is stale: it holds another shellguard. Run `shellguard image build`",
         "current": "is there",
     }
     detail = f"{engine.detail}; the image {image} {advice[state]}" if engine.state == "ready" else engine.detail
-    return {
-        "engine": engine.name or None,
-        "state": engine.state,
-        "rootless": engine.is_rootless,
-        "image": image,
-        "image_state": state,
-        "detail": detail,
-    }
+    return ContainerStatus(
+        engine=engine.name or None,
+        state=engine.state,
+        rootless=engine.is_rootless,
+        image=image,
+        image_state=state,
+        detail=detail,
+    )
 
 
 def build(engine: Engine, tag: str, base: str, packages: Sequence[str], *, pulls: bool) -> int:

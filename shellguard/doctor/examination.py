@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from shellguard.audit.otlp.deliveries import deliveries
 from shellguard.client import native
-from shellguard.container.image import describe
+from shellguard.container.image import container_status
 from shellguard.doctor.agents import examine_agents
 from shellguard.doctor.backends import try_backend
 from shellguard.doctor.findings import Finding
@@ -34,9 +34,9 @@ def examine(environ: Mapping[str, str], cwd: str) -> list[Finding]:
         findings = [Finding("policy", "failed", str(error))]
     for name in backends.names("auto"):
         findings += try_backend(name, environ)
-    container = describe(policy or Policy(), environ)
+    container = container_status(policy or Policy(), environ)
     findings += [
-        Finding("container", "ok" if container["state"] == "ready" else "absent", container["detail"]),
+        Finding("container", "ok" if container.state == "ready" else "absent", container.detail),
         _client(),
         *examine_agents(environ),
         _undo(policy or Policy(), environ, cwd),

@@ -129,3 +129,9 @@ def test_a_project_can_still_be_trusted_and_tested(world):
     world.write(".shellguard.yaml", "command: {allow: [sudo ls]}\ntests: {allow: [touch canary]}")
     world.cli("policy", "trust", check=True)
     assert [world.cli(*words).returncode for words in (["check", "sudo ls"], ["test"])] == [0, 0]
+
+
+def test_status_names_a_broken_one_once(world):
+    manage(world, "command: [")
+    result = world.cli("status")
+    assert (result.returncode, result.stderr.count("/etc/shellguard/policy.yaml")) == (2, 1), result.stderr

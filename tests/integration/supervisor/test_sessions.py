@@ -5,6 +5,7 @@ import os
 import signal
 import stat
 import uuid
+from datetime import datetime, timedelta
 
 import pytest
 from world import ORDINARY, PYTHON, Installation, World, processes_with, wait_for
@@ -13,9 +14,21 @@ from shellguard.system import processes
 
 pytestmark = pytest.mark.linux
 
+ENDED = (
+    "shellguard: the session ended while the command ran, and so did the command. The next one starts a new session.\n"
+)
+
 
 def marker():
     return str(uuid.uuid4().int % 10**6 + 10**6)
+
+
+def stopped(world, *shell):
+    """The status and stderr of a command that is running when `stop` comes."""
+    command = world.start(*shell, "-c", "echo ready; sleep 600")
+    assert command.stdout.readline() == "ready\n"
+    world.cli("stop", check=True)
+    return command.wait(30), command.stderr.read()
 
 
 def test_tmp_processes_and_ports_last(anyone):
@@ -213,3 +226,33 @@ def test_a_supervisor_starts_without_the_slow_libraries(world):
     source = f"import sys; sys.path.append({str(world.installation.library)!r}); import shellguard.supervisor.server"
     source += "; print(*{'yaml', 'regex', 'h11', 'cryptography', 'prompt_toolkit'} & sys.modules.keys())"
     assert world.run(PYTHON, "-IS", "-c", source, check=True).stdout.split() == []
+
+
+def test_a_command_that_stop_ends_is_told_once():
+    exits_before_the_reply = """
+_run, _close, _has_run = Session.run, Session.close, threading.Event()
+def run(self, *arguments): _run(self, *arguments); _has_run.set(); time.sleep(60)
+def close(self): _close(self); _has_run.wait(20)
+Session.run, Session.close = run, close
+"""
+    with Installation({"supervisor/session.py": exits_before_the_reply}) as slow, World(slow, ORDINARY) as world:
+        assert stopped(world, world.shim) == (125, ENDED)
+
+
+def test_a_command_that_stop_ends_is_told_why(world):
+    assert [stopped(world, world.shim), stopped(world, "shellguard", "run")] == [(125, ENDED)] * 2
+
+
+def test_status_shows_local_time_and_its_json_utc(world):
+    world.out("true")
+    stamp = world.sessions()[0]["last_command"]
+    local = datetime.fromisoformat(stamp) + timedelta(hours=9)
+    assert stamp.endswith("Z")
+    assert f"the last at {local:%Y-%m-%d %H:%M:%S}\n" in world.cli("status", env={"TZ": "JST-9"}).stdout
+
+
+def test_status_lists_sessions_under_a_broken_policy(world):
+    world.out("true")
+    world.policy("command: [")
+    result = world.cli("status")
+    assert (result.returncode, "Sessions: 1\n" in result.stdout, len(result.stderr.splitlines())) == (0, True, 1)
