@@ -1,13 +1,13 @@
-"""The manual's sessions and Python examples run as shown."""
+"""The manual's sessions and Python examples run as shown. `test_tutorial.py` has the README's and the tutorial's."""
 
 import shlex
 
 import pytest
-from manual import blocks
+from manual import PAGES, README, TUTORIAL, blocks
 from world import PYTHON
 
 
-@pytest.mark.parametrize("text", blocks("console"))
+@pytest.mark.parametrize("text", blocks("console", [page for page in PAGES if page not in (README, TUTORIAL)]))
 def test_a_session_prints_what_is_shown(world, text):
     command, _, shown = text.removeprefix("$ ").partition("\n")
     assert command.startswith("shellguard check ")  # which runs nothing
