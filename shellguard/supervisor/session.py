@@ -38,11 +38,14 @@ from shellguard.supervisor.channel import Channel
 from shellguard.supervisor.command import retries
 from shellguard.supervisor.command.agents import AgentCommand
 from shellguard.supervisor.command.checkouts import SessionCheckouts
-from shellguard.supervisor.command.command import Command, SessionParts
+from shellguard.supervisor.command.command import Command
 from shellguard.supervisor.command.consent import Grants
 from shellguard.supervisor.command.job import SandboxEndedError
-from shellguard.supervisor.command.shellargs import UsageError, read_shell_arguments
+from shellguard.supervisor.command.line_by_line import LineByLineCommand
+from shellguard.supervisor.command.parts import SessionParts
+from shellguard.supervisor.command.shellargs import ShellArguments, UsageError, read_shell_arguments
 from shellguard.supervisor.command.steps import SessionUndo
+from shellguard.supervisor.command.whole import WholeCommand
 from shellguard.supervisor.contexts import ContextCache, PolicyContext
 from shellguard.supervisor.credentials import SessionCredentials, SessionLogin
 from shellguard.supervisor.failures import failure_note
@@ -93,7 +96,7 @@ class Session:
         if agent := launch.confined if first.options.is_agent else None:
             name = environ["SHELLGUARD_SESSION"]
             identifier = folders.agents_id(name)
-        self._command_type = AgentCommand if agent else Command
+        self._is_confined_agent = agent is not None
         self.identity = folders.Identity(
             id=earlier.id if earlier else identifier,
             name=name,
@@ -197,7 +200,8 @@ class Session:
             grants = Grants(
                 partial(self._policy_request, request, request.options), request.environ, context.policy.lock_on
             )
-            command = self._command_type(request, resources, channel, self._parts, context, retry=retry, grants=grants)
+            kind = self._command_type(shell)
+            command = kind(request, resources, channel, self._parts, context, retry=retry, grants=grants)
             self._otlp.send_to(context.policy.audit.otlp_endpoint, request.environ, command=command.recorder.command)
             with self._lock:
                 self._commands.append(command)
@@ -290,6 +294,11 @@ class Session:
             capture_failure=sandbox.network.capture_failure,
             warnings=[*sandbox.warnings, *sandbox.gaps(), *sandbox.git_gaps(), *scan_failures],
         )
+
+    def _command_type(self, shell: ShellArguments) -> type[Command]:
+        if self._is_confined_agent:
+            return AgentCommand
+        return LineByLineCommand if shell.reads_stdin else WholeCommand
 
     def _running(self) -> list[Command]:
         """Newest first."""

@@ -200,7 +200,7 @@ class Consent:
     def permits_host(self, host: str, subject: str, ruling: Ruling) -> bool:
         if ruling.verdict == "deny":
             ports = [int(each.value) for each in ruling.permissions if each.key == "network.forward_ports"]
-            if (met := self._notes.met) and ports:
+            if (met := self._notes.encounters) and ports:
                 met.meet_port(ports[0])
             if not (ports and met and met.is_told_soon):
                 self.note(display.refusal(subject, ruling))

@@ -29,7 +29,9 @@ _INTERRUPTED = (-signal.SIGINT, 128 + signal.SIGINT)
 _UNSANDBOXED = "retry WITHOUT THE SANDBOX"
 
 
-class Line(Struct, frozen=True):
+class ExplainedLine(Struct, frozen=True):
+    """What an explanation needs to know of a line."""
+
     command: str  # by which its retry is known
     source: str  # the same, or the text of a script
     only_reads: bool = False
@@ -49,7 +51,7 @@ class Explainer(Struct, frozen=True, kw_only=True):
     consent: Consent
     channel: Channel
 
-    def explain_failure(self, line: Line, status: int, met: Encounters, output: bytes) -> bool:
+    def explain_failure(self, line: ExplainedLine, status: int, met: Encounters, output: bytes) -> bool:
         """Whether a retry has been approved just now."""
         finder = Obstacles(self.context, self.environ, self.approvals.is_noted)
         obstacles = finder.reported_errors(met)
@@ -76,7 +78,7 @@ class Explainer(Struct, frozen=True, kw_only=True):
         paths = [split_glob(str(each.value))[0] for each in ruling.permissions if each.key == "filesystem.allow_read"]
         finder = Obstacles(self.context, self.environ, lambda _: False)
         for obstacle in map(self._within_locks, finder.hidden_in_project(list(filter(os.path.isfile, paths)))):
-            rows = self._offer(Line(command, command), obstacle, waits=False) or []
+            rows = self._offer(ExplainedLine(command, command), obstacle, waits=False) or []
             self.channel.note("".join(each + "\n" for each in display.lines(rows)))
 
     def _within_locks(self, obstacle: Obstacle) -> Obstacle:
@@ -90,7 +92,7 @@ class Explainer(Struct, frozen=True, kw_only=True):
                 return replace(obstacle, remedy="", permissions=(), place=None, advice=advice)
         return obstacle
 
-    def _offer(self, line: Line, obstacle: Obstacle, *, waits: bool) -> list[Row] | None:
+    def _offer(self, line: ExplainedLine, obstacle: Obstacle, *, waits: bool) -> list[Row] | None:
         """How a retry can be had, or None if it has been approved just now."""
         if line.is_held:
             obstacle = replace(obstacle, offers_unsandboxed=False, lasts=True)

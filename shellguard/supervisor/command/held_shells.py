@@ -142,7 +142,7 @@ class _InteractiveShell(HeldShell):
         options = ["--noediting", "--noprofile", "--norc", *shell.options, "-i", "-s", "+o", "history"]
         self.arguments = replace(shell, options=options, is_interactive=True)
         self.operands, self.variables = ["--", *shell.arguments[1:]], {"PROMPT_COMMAND": _HOOK}
-        self._startup = _startup(shell.options)
+        self._startup = _startup(shell)
         self._expanded = ""  # the latest line, if history expansion has changed it
         self._entry = ""  # a line that is not in the history yet
         self._has_met_end = False
@@ -280,11 +280,12 @@ def _split_at_heredoc(text: str) -> tuple[str, str]:
     return head, text[len(head) :]
 
 
-def _startup(options: list[str]) -> str:
+def _startup(shell: ShellArguments) -> str:
     """Reads the files that bash would have read. Bash cannot do it, since they expect the terminal as their stdin."""
+    options = shell.options
     own = [options[index + 1] for index, each in enumerate(options[:-1]) if each in ("--rcfile", "--init-file")]
     choices: list[tuple[str, ...]] = []
-    if "-l" in options or "--login" in options:
+    if shell.is_login:
         choices = [] if "--noprofile" in options else [("/etc/profile",), _PROFILES]
     elif "--norc" not in options:
         choices = [("/etc/bash.bashrc",), (shlex.quote(os.path.join(".", own[-1])) if own else "~/.bashrc",)]

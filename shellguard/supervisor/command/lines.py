@@ -11,12 +11,14 @@ from shellguard.analysis.builtins import BUILTINS
 from shellguard.analysis.order import READERS
 from shellguard.analysis.state import State
 from shellguard.analysis.values import escape_glob
+from shellguard.analysis.walker import start_state
 from shellguard.audit.admission import Submission
 from shellguard.gate.deciding.programs import as_foreseen
 from shellguard.policy.judge import Judge, strictest
 from shellguard.policy.rules.paths import PathPolicy, has_glob
 from shellguard.policy.verdict import CommandVerdict, Permission, Ruling, Verdict
 from shellguard.supervisor.approvals import Scope
+from shellguard.supervisor.command.shellargs import ShellArguments
 from shellguard.system.paths import is_within
 
 _MAX_WRAPPER_PROGRAMS = 16
@@ -31,6 +33,12 @@ class JudgedLine(Struct, frozen=True, kw_only=True):
     probes: list[CommandVerdict]  # of its wrapper
     after: State  # the shell's, once it has run
     only_reads: bool  # for certain
+
+
+def first_state(shell: ShellArguments, environment: dict[str, str], cwd: str) -> State:
+    """The shell's, as it starts. Its profile or its .bashrc may have set any variable."""
+    state = start_state(environment, cwd, shell.arguments)
+    return replace(state, exits_on_error=shell.exits_on_error, is_open=shell.is_interactive or shell.is_login)
 
 
 def judge_line(line: Wrapper, state: State, cwd: str, judge: Judge, agent: str | None) -> JudgedLine:

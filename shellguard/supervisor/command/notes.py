@@ -29,7 +29,7 @@ class Notes:
         self._channel = channel
         self._lock = threading.Lock()
         self._said: set[str] = set()
-        self.met: Encounters | None = None  # while a line runs. It takes what can wait for that line's end
+        self.encounters: Encounters | None = None  # while a line runs. It takes what can wait for that line's end
         self.hint_on_failure = ""
 
     def begin_line(self) -> None:
@@ -50,7 +50,7 @@ class Notes:
         self.hint_on_failure = text
 
     def observe(self, event: Event | Unjudged, ruling: Ruling, context: GateContext) -> None:
-        if met := self.met:
+        if met := self.encounters:
             met.observe(event, ruling, context)
         if ruling.verdict != "deny" or (met and met.will_explain(ruling)):  # an `ask` has been answered for already
             return
@@ -73,7 +73,7 @@ class Notes:
                 "Ask the user to bring it up to date."
             )
             self.say(display.refusal(f"git's update of {name}", replace(ruling, instead=instead)))
-        elif met := self.met:
+        elif met := self.encounters:
             # cp asks for a new file only where it has seen none, so it does not mind one that was made for it.
             must_be_new = change.creates and read(change.process.arguments()).program != "cp"
             met.block(Blocked("create" if must_be_new else change.action, change.path, ruling))

@@ -25,6 +25,16 @@ class ShellArguments(Struct):
     exits_on_error: bool = False
     runs_nothing: bool = False
 
+    @property
+    def is_login(self) -> bool:
+        return "-l" in self.options or "--login" in self.options
+
+    @property
+    def reads_stdin(self) -> bool:
+        """Whether bash takes its commands from there."""
+        has_no_source = self.text is None and self.script is None
+        return not self.runs_nothing and (has_no_source or self.script in ("/dev/stdin", "/dev/fd/0"))
+
 
 def read_shell_arguments(words: Sequence[str]) -> ShellArguments:
     pending = list(words[::-1])
