@@ -37,17 +37,17 @@ def completions(options: Namespace) -> int:
             sep="\n",
         )
         return 0
-    cases = "".join(f"    *:{name}) words='{each}' ;;\n" for name, each in words.items())
+    cases = "".join(f"    *:{name}) offered='{each}' ;;\n" for name, each in words.items())
     if options.shell == "zsh":
         print("autoload -U +X compinit bashcompinit && compinit -i && bashcompinit")
     print(
         f"""_shellguard() {{
-  local words
+  local offered
   case $COMP_CWORD:${{COMP_WORDS[1]}} in
-    1:*) words='{" ".join(words)}' ;;
+    1:*) offered='{" ".join(words)}' ;;
 {cases}  esac
-  COMPREPLY=($(compgen -W "$words" -- "${{COMP_WORDS[COMP_CWORD]}}"))
+  COMPREPLY=($(compgen -W "$offered" -- "${{COMP_WORDS[COMP_CWORD]}}"))
 }}
-complete -o default -F _shellguard shellguard""".replace("words", "offered")
+complete -o default -F _shellguard shellguard"""
     )
     return 0

@@ -51,7 +51,10 @@ class Prompt:
         @keys.add("enter")
         def _(event: KeyPressEvent) -> None:
             buffer = event.current_buffer
-            buffer.validate_and_handle() if awaited(buffer.text + "\n") is None else buffer.insert_text("\n")
+            if awaited(buffer.text + "\n") is None:
+                buffer.validate_and_handle()
+            else:
+                buffer.insert_text("\n")
 
         self._session: PromptSession[str] = PromptSession(
             history=FileHistory(history),

@@ -41,7 +41,7 @@ def summary(agent: str, session: str, request: Request, began: int) -> str:
 
 
 def _refusals(refusals: Sequence[Refusal], project: str, session: str) -> Iterator[Row]:
-    shown = refusals[: _MAX_REFUSALS - (len(refusals) > _MAX_REFUSALS)]
+    shown = refusals if len(refusals) <= _MAX_REFUSALS else refusals[: _MAX_REFUSALS - 1]
     for each in shown:
         times = f", {each.count} times" if each.count > 1 else ""
         yield Row("refused", f"{plain(within(project, each.text), 70)} ({each.rule}){times}")

@@ -299,7 +299,7 @@ class _Conversation:
                 _signal.signal(number, self._forward)
 
     def _forward(self, number: int, _frame: object) -> None:
-        if self._terminal and self._terminal.absorbs(number):
+        if number == _signal.SIGWINCH and self._terminal and self._terminal.copy_size():
             return
         self._tell(commands.Signal(number=_signal.SIGSTOP if number == _signal.SIGTSTP else number))
         if number == _signal.SIGTSTP:

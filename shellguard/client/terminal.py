@@ -1,6 +1,5 @@
 """The client's relay between the caller's terminal and the command's own."""
 
-import _signal
 import os
 import select
 import sys
@@ -46,8 +45,9 @@ class Terminal:
         self._master = master
         os.set_blocking(master, False)
 
-    def absorbs(self, number: int) -> bool:
-        if number != _signal.SIGWINCH or self._master < 0:
+    def copy_size(self) -> bool:
+        """To the command's terminal, which then signals the command itself. False if there is none."""
+        if self._master < 0:
             return False
         termios.tcsetwinsize(self._master, termios.tcgetwinsize(self._input))
         return True
@@ -67,7 +67,7 @@ class Terminal:
         raw[_LFLAG] &= ~(termios.ECHO | termios.ICANON | termios.IEXTEN | termios.ISIG)
         raw[_CC][termios.VMIN], raw[_CC][termios.VTIME] = 1, 0
         termios.tcsetattr(self._input, termios.TCSADRAIN, raw)
-        self.absorbs(_signal.SIGWINCH)
+        self.copy_size()
 
     def _read_ahead(self, modes: "list[Any]") -> None:
         """Take the lines typed so far. An end of file among them would turn into a NUL in raw mode."""

@@ -57,9 +57,8 @@ def probe(name: str, environ: Mapping[str, str]) -> Engine:
         )
     if problem:
         return Engine(name, "broken", f"{name} fails: {problem.splitlines()[-1]}")
-    is_rootless = "name=rootless" in (info.get("SecurityOptions") or ()) or info.get("host", {}).get(
-        "security", {}
-    ).get("rootless", False)
+    podmans_security = info.get("host", {}).get("security", {})
+    is_rootless = "name=rootless" in (info.get("SecurityOptions") or ()) or podmans_security.get("rootless", False)
     return Engine(name, "ready", f"{name}{', rootless,' if is_rootless else ''} is ready", program, is_rootless)
 
 

@@ -239,7 +239,8 @@ class Container:
         while not pid and process.poll() is None:
             with suppress(ValueError):
                 pid = int(self._engine.output("container", "inspect", "--format", "{{.State.Pid}}", self._name) or 0)
-            time.sleep(0.05 * (not pid))
+            if not pid:
+                time.sleep(0.05)
         if not pid:
             return
         self._tether = Tether(self._engine, self._name, pid)  # the helper acts once this is gone

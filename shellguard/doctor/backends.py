@@ -4,12 +4,12 @@ import os
 import socket
 import subprocess
 import tempfile
-from collections.abc import Mapping
-from typing import Literal
+from collections.abc import Collection, Iterator, Mapping
 
 from shellguard.client import sessions
 from shellguard.client.shim import shim_path
-from shellguard.doctor.findings import Finding
+from shellguard.doctor.findings import Finding, State
+from shellguard.protocol.control import Status
 from shellguard.system import locations
 from shellguard.system.files import remove_tree
 
@@ -42,6 +42,10 @@ _HOME_LAYERS = {  # what is said if it holds, and if not
         f"private caches start empty, but for browsers and models. Reusing yours takes {_NEEDS}",
     ),
 }
+_NO_GATE = (
+    "off: there is no seccomp listener here (macOS, nested, WSL's mirrored network, or no libseccomp), "
+    "so what scripts start is not judged"
+)
 
 
 def scratch_folder(environ: Mapping[str, str]) -> tempfile.TemporaryDirectory[str]:
@@ -75,43 +79,24 @@ def try_backend(name: str, environ: Mapping[str, str]) -> list[Finding]:
             sessions.stop(session.folder)
         remove_tree(home)
     if result.returncode or not live:
-        return [
-            Finding(
-                name,
-                "absent",
-                result.stderr.strip().removeprefix("shellguard: ").removeprefix("no sandbox, so nothing ran: "),
-            )
-        ]
-    status = live[0].status
-    if status.backend != name:
+        reason = result.stderr.strip().removeprefix("shellguard: ").removeprefix("no sandbox, so nothing ran: ")
+        return [Finding(name, "absent", reason)]
+    if live[0].status.backend != name:
         return [Finding(name, "absent", "the managed policy does not let it be chosen")]
-    findings = [Finding(name, "ok", "a command ran in it")]
+    return [Finding(name, "ok", "a command ran in it"), *_layers(name, result.stdout.split(), live[0].status)]
+
+
+def _layers(backend: str, holding: Collection[str], status: Status) -> Iterator[Finding]:
+    """`holding` are the layers whose names the probe has printed."""
+
+    def finding(layer: str, holds: bool, claim: str, lack: str, state: State = "warning") -> Finding:
+        return Finding(f"{backend} {layer}", "ok" if holds else state, claim if holds else lack)
+
     for layer, claim in _LAYERS.items():
-        holds = layer in result.stdout.split()
-        failure: Literal["warning", "failed"] = "warning" if layer == "processes" else "failed"
-        findings.append(
-            Finding(f"{name} {layer}", "ok" if holds else failure, claim if holds else f"it is NOT so that {claim}")
-        )
+        state: State = "warning" if layer == "processes" else "failed"
+        yield finding(layer, layer in holding, claim, f"it is NOT so that {claim}", state)
     for layer, (claim, lack) in _HOME_LAYERS.items():
-        holds = layer in result.stdout.split()
-        findings.append(Finding(f"{name} {layer}", "ok" if holds else "warning", claim if holds else lack))
-    no_gate = (
-        "off: there is no seccomp listener here (macOS, nested, WSL's mirrored network, or no libseccomp), "
-        "so what scripts start is not judged"
-    )
-    findings.append(
-        Finding(
-            f"{name} gate",
-            "ok" if status.gate else "warning",
-            "programs are judged as they start" if status.gate else no_gate,
-        )
-    )
+        yield finding(layer, layer in holding, claim, lack)
+    yield finding("gate", status.gate, "programs are judged as they start", _NO_GATE)
     no_capture = f"off: {status.capture_failure}. Only programs that use the proxy variables get out"
-    findings.append(
-        Finding(
-            f"{name} capture",
-            "ok" if status.capture else "warning",
-            "any TCP client reaches allowed hosts" if status.capture else no_capture,
-        )
-    )
-    return findings
+    yield finding("capture", status.capture, "any TCP client reaches allowed hosts", no_capture)

@@ -22,14 +22,13 @@ from shellguard.undo.store import store_folder
 def examine(environ: Mapping[str, str], cwd: str) -> list[Finding]:
     if is_inside():
         return [Finding("sandbox", "ok", "this is inside a sandbox. Run doctor outside for the whole report")]
-    wanted, policy = "auto", None
+    policy = None
     try:
         policy, _ = loading.load(loading.request_for(environ, cwd))
         findings = [
             Finding("policy", "ok", ", ".join([*policy.managed_files, *policy.files]) or "the default template")
         ]
         findings += [Finding("policy", "warning", notice) for notice in policy.notices]
-        wanted = policy.sandbox.backend
     except ShellguardError as error:
         findings = [Finding("policy", "failed", str(error))]
     for name in backends.names("auto"):
@@ -43,24 +42,26 @@ def examine(environ: Mapping[str, str], cwd: str) -> list[Finding]:
         *_collectors(policy or Policy(), environ),
         _log(environ),
     ]
-    working = [finding.name for finding in findings if finding.state == "ok" and finding.name in backends.names(wanted)]
+    if policy and policy.sandbox.gate == "programs":
+        findings.append(Finding("gate", "warning", f"it sees no file call, by {policy.origin('sandbox.gate')}"))
+    return [*findings, _sandbox(policy, findings)]
+
+
+def _sandbox(policy: Policy | None, findings: list[Finding]) -> Finding:
+    """The first back end that has worked and that can enforce the policy, if that has loaded."""
+    wanted = policy.sandbox.backend if policy else "auto"
     failure = (
         "the policy turns the sandbox off" if wanted == "none" else f"no back end works for `sandbox.backend: {wanted}`"
     )
-    for name in working[:] if policy else ():
+    for name in (each.name for each in findings if each.state == "ok" and each.name in backends.names(wanted)):
         try:
-            backends.check_enforces(backends.named(name), policy or Policy())
+            if policy:
+                backends.check_enforces(backends.named(name), policy)
         except ShellguardError as error:
-            working.remove(name)
             failure = str(error)
-    if policy and policy.sandbox.gate == "programs":
-        findings.append(Finding("gate", "warning", f"it sees no file call, by {policy.origin('sandbox.gate')}"))
-    return [
-        *findings,
-        Finding("sandbox", "ok", f"commands run under {working[0]}")
-        if working
-        else Finding("sandbox", "failed", failure),
-    ]
+        else:
+            return Finding("sandbox", "ok", f"commands run under {name}")
+    return Finding("sandbox", "failed", failure)
 
 
 def _client() -> Finding:

@@ -4,8 +4,10 @@ from typing import Literal
 
 from msgspec import Struct
 
+State = Literal["ok", "warning", "absent", "failed"]
+
 
 class Finding(Struct, frozen=True):
     name: str
-    state: Literal["ok", "warning", "absent", "failed"]
+    state: State
     detail: str

@@ -11,7 +11,7 @@ from shellguard.gate.context import GateContext
 from shellguard.gate.decisions import Deny, Emulation
 from shellguard.gate.events import Change, Event
 from shellguard.gate.git import config
-from shellguard.gate.git.commits import weigh_commit
+from shellguard.gate.git.commits import refusal_of_commit
 from shellguard.gate.git.indexes import Indexes, Remarks
 from shellguard.gate.git.masks import Masks
 from shellguard.gate.listener import PROCEED, End, GiveFile, Reply
@@ -67,7 +67,7 @@ class Emulator:
                 return self._connect(emulation, context)
 
     def _commit_lock(self, change: Change, context: GateContext) -> Reply | Deny:
-        if refusal := weigh_commit(change, self._masks, context):
+        if refusal := refusal_of_commit(change, self._masks, context):
             return Deny(refusal, errno.EPERM)
         self._indexes.mend(change, context)
         return PROCEED

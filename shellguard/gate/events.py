@@ -80,6 +80,11 @@ class Change(Struct, frozen=True, kw_only=True):
         """Git changes a file by writing `NAME.lock`, and then renaming that."""
         return self.action == "rename" and self.source == self.path + ".lock"
 
+    @property
+    def commits_git_config(self) -> bool:
+        """The gate may then write that file in place, in git's stead."""
+        return self.commits_lock and self.path.endswith(("/config", "/config.worktree"))
+
 
 class ConnectUnix(Struct, frozen=True, kw_only=True):
     process: Process

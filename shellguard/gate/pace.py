@@ -39,8 +39,8 @@ def _has_room() -> bool:
 
 
 def _handles_signals(pid: int) -> bool:
-    caught = processes.read(f"/proc/{pid}/status").partition(b"SigCgt:")[2].split()[:1]
-    return any(int(mask, 16) >> (number - 1) & 1 for mask in caught for number in _ROUTINE_SIGNALS)
+    caught = int(processes.field(f"/proc/{pid}/status", b"SigCgt") or b"0", 16)
+    return any(caught >> (number - 1) & 1 for number in _ROUTINE_SIGNALS)
 
 
 class Pace:

@@ -2,7 +2,6 @@
 
 import errno
 import os
-import re
 import socket
 
 from shellguard.gate.events import ConnectInet
@@ -18,7 +17,7 @@ class BorrowedSocket:
         self._connect = connect
         self._flags: int | None = None
         try:
-            process = linux.syscall(linux.SYS_PIDFD_OPEN, _field(f"/proc/{pid}/status", b"Tgid", 10), 0)
+            process = linux.syscall(linux.SYS_PIDFD_OPEN, _number(f"/proc/{pid}/status", b"Tgid", 10), 0)
             try:
                 self._copy = linux.syscall(linux.SYS_PIDFD_GETFD, process, descriptor, 0)
             finally:
@@ -27,7 +26,7 @@ class BorrowedSocket:
             if error.errno not in (errno.EPERM, errno.ENOSYS):
                 raise
             # Docker's default filter refuses to lend a descriptor. A new socket takes its place, without its options.
-            self._flags = _field(f"/proc/{pid}/fdinfo/{descriptor}", b"flags", 8)
+            self._flags = _number(f"/proc/{pid}/fdinfo/{descriptor}", b"flags", 8)
             self._copy = socket.socket(int.from_bytes(connect.packed_address[:2], "little")).detach()
             os.set_blocking(self._copy, not self._flags & os.O_NONBLOCK)
 
@@ -46,8 +45,7 @@ class BorrowedSocket:
         os.close(self._copy)
 
 
-def _field(path: str, name: bytes, base: int) -> int:
-    match = re.search(rb"(?m)^%b:\s*(\d+)" % name, processes.read(path))
-    if match is None:
+def _number(path: str, name: bytes, base: int) -> int:
+    if not (value := processes.field(path, name)):
         raise OSError(errno.EBADF, os.strerror(errno.EBADF))
-    return int(match[1], base)
+    return int(value, base)

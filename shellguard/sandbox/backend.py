@@ -22,6 +22,12 @@ class Gap(Struct, frozen=True):
     why: str
 
 
+def gaps_without_mounts(policy: Policy) -> list[Gap]:
+    if policy.origins.get("sandbox.tmp") and policy.sandbox.tmp == "session":
+        return [Gap("sandbox.tmp", "without mounts the session's folder is $TMPDIR, and /tmp is read-only")]
+    return []
+
+
 class Placement(Struct, frozen=True, kw_only=True):
     """How a new sandbox joins its session."""
 

@@ -19,7 +19,7 @@ from shellguard.policy.environment import clean_environment
 from shellguard.policy.rules.paths import PathPolicy
 from shellguard.sandbox.tools import ToolCache, known_tools
 from shellguard.system import locations
-from shellguard.system.paths import ancestors, is_within, normalize
+from shellguard.system.paths import ancestors, is_within, normalize, outermost
 
 
 class Links(Struct, frozen=True):
@@ -37,8 +37,7 @@ def cache_folder(path_policy: PathPolicy, environ: Mapping[str, str]) -> str:
 def settings_folders(path_policy: PathPolicy) -> list[str]:
     """`~/.config` and `~/.local`, or wherever the user has moved them."""
     named = (*path_policy.own["CONFIG"], path_policy.home + "/.local", *path_policy.own["DATA"])
-    paths = dict.fromkeys(map(path_policy.files.resolve, named))
-    return [path for path in paths if not any(is_within(path, other) and path != other for other in paths)]
+    return outermost(dict.fromkeys(map(path_policy.files.resolve, named)))
 
 
 class SandboxHome:

@@ -17,20 +17,20 @@ class ProgramsPath(Struct, frozen=True):
             return path
         active = [environ.get(name, "") + "/bin" for name in ("VIRTUAL_ENV", "CONDA_PREFIX") if environ.get(name)]
         if environ.get("CONDA_DEFAULT_ENV") == "base":  # that is where its user's global programs are
-            active = active[: "VIRTUAL_ENV" in environ]
+            active = active[:1] if "VIRTUAL_ENV" in environ else []
         place = max((folders.index(folder) + 1 for folder in active if folder in folders), default=0)
         more = [folder for folder in self.last if folder not in folders]
         return ":".join([*folders[:place], self.first, *folders[place:], *more])
 
-    def restoring(self) -> str:
+    def script_to_restore(self) -> str:
         """Shell text for where a profile or an agent's snapshot has set PATH anew. Empty, or ends in a separator."""
         if not self.first or ":" in self.first:
             return ""
         first, last = shlex.quote(self.first), shlex.quote("".join(":" + folder for folder in self.last))
         return f"[[ :$PATH: = *:{first}:* ]] || PATH=${{VIRTUAL_ENV:+$VIRTUAL_ENV/bin:}}{first}:$PATH{last}; "
 
-    def barring(self) -> str:
-        """Likewise, for where a snapshot that was taken in the sandbox has set it."""
+    def script_to_remove(self) -> str:
+        """Shell text that takes `barred` off a PATH which a snapshot from the sandbox has set. It ends likewise."""
         if not self.barred:
             return ""
         start = shlex.quote(self.barred + "/")

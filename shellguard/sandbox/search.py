@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 
 from shellguard.system import linux, processes
-from shellguard.system.paths import is_within
+from shellguard.system.mounts import file_system_of
 
 if sys.platform == "linux":
     # Not its INotify, which looks for libc by running programs, from a PATH that may lead into the project.
@@ -39,17 +39,9 @@ def _max_watches() -> int:
     return max(4096, int(processes.read("/proc/sys/fs/inotify/max_user_watches") or 0) // 8)
 
 
-def unescape_mount(field: bytes) -> str:
-    """A path in the kernel's tables of mounts."""
-    return os.fsdecode(re.sub(rb"\\([0-7]{3})", lambda code: bytes([int(code[1], 8)]), field))
-
-
 def _is_remote(folder: str) -> bool:
     """Whether another machine can change it, which inotify does not hear of."""
-    rows = [line.split() for line in processes.read("/proc/self/mounts").splitlines()]
-    kinds = {unescape_mount(row[1]): row[2] for row in rows}
-    mount = max((each for each in kinds if is_within(folder, each)), key=len, default="")
-    return bool(mount and _REMOTE.fullmatch(kinds[mount]))
+    return bool(_REMOTE.fullmatch(file_system_of(folder)))
 
 
 def _stamp(status: os.stat_result) -> tuple[int, int]:

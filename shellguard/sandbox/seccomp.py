@@ -15,8 +15,6 @@ from shellguard.system import cache, linux
 
 _REFUSED = """init_module finit_module delete_module kexec_load kexec_file_load bpf add_key request_key keyctl reboot
 swapon swapoff acct open_by_handle_at iopl ioperm settimeofday clock_settime"""
-_TIOCSTI, _TIOCLINUX = 0x5412, 0x541C
-_AF_UNIX, _AF_INET, _AF_INET6, _AF_NETLINK = 1, 2, 10, 16
 
 
 class Filters(Struct, frozen=True):
@@ -55,19 +53,20 @@ def _build(has_mounts: bool, sees_reads: bool, only_tcp: bool, sees_files: bool)
         if number(name) >= 0:
             static.add_rule(seccomp.ERRNO(errno.EPERM), name)
     static.add_rule(seccomp.ERRNO(errno.ENOSYS), "io_uring_setup")  # its operations pass no filter
-    for request in (_TIOCSTI, _TIOCLINUX):
+    for request in (linux.TIOCSTI, linux.TIOCLINUX):
         static.add_rule(seccomp.ERRNO(errno.EPERM), "ioctl", low_bits(1, request))
     static.add_rule(seccomp.ERRNO(INSIDE_ERRNO), "getpriority", low_bits(0, INSIDE_PROBE))
     if only_tcp:  # Landlock has rules for nothing else
         refusal = seccomp.ERRNO(errno.EACCES)
-        for family in set(range(46)) - {_AF_UNIX, _AF_INET, _AF_INET6, _AF_NETLINK}:
+        for family in set(range(linux.AF_MAX)) - {linux.AF_UNIX, linux.AF_INET, linux.AF_INET6, linux.AF_NETLINK}:
             static.add_rule(refusal, "socket", low_bits(0, family))
-        for family in (_AF_INET, _AF_INET6):
-            for kind in (2, 3, 4, 5, 6, 10):
-                static.add_rule(refusal, "socket", low_bits(0, family), low_bits(1, kind, 0xF))
-            static.add_rule(refusal, "socket", low_bits(0, family), seccomp.Arg(2, seccomp.GT, 6))
+        for family in (linux.AF_INET, linux.AF_INET6):
+            for kind in linux.SOCK_TYPES_BUT_STREAM:
+                static.add_rule(refusal, "socket", low_bits(0, family), low_bits(1, kind, linux.SOCK_TYPE_MASK))
+            static.add_rule(refusal, "socket", low_bits(0, family), seccomp.Arg(2, seccomp.GT, linux.IPPROTO_TCP))
         for name, position in (("sendto", 3), ("sendmsg", 2), ("sendmmsg", 3)):  # TCP Fast Open connects unseen
-            static.add_rule(seccomp.ERRNO(errno.EOPNOTSUPP), name, low_bits(position, 0x20000000, 0x20000000))
+            fast_open = low_bits(position, linux.MSG_FASTOPEN, linux.MSG_FASTOPEN)
+            static.add_rule(seccomp.ERRNO(errno.EOPNOTSUPP), name, fast_open)
     gate = new()
     names = {number(name): name for name in ("execve", "execveat", "connect")}
     for each in names:
@@ -91,7 +90,7 @@ def filters(*, has_mounts: bool, sees_reads: bool, only_tcp: bool, sees_files: b
     if sys.platform != "linux" or os.uname().machine not in linux.SYS_SECCOMP:
         return Filters()
     try:
-        key = (cache.stamp([__file__, syscalls.__file__]), os.uname().machine)
+        key = (cache.stamp([__file__, syscalls.__file__, linux.__file__]), os.uname().machine)
         kind = (has_mounts, sees_reads, only_tcp, sees_files)
         return Filters(*cache.cached(f"seccomp {kind}", key, lambda: _build(*kind)))
     except (ImportError, RuntimeError, OSError, AttributeError):

@@ -82,7 +82,7 @@ class Survey:
             return []
         if not is_one_level or self._listings.get(pattern, (0,))[0] != changed:
             is_settled = time.time_ns() - changed > CLOCK_TICK
-            self._listings[pattern] = changed * is_settled, glob.glob(pattern, include_hidden=True)
+            self._listings[pattern] = changed if is_settled else 0, glob.glob(pattern, include_hidden=True)
         return self._listings[pattern][1]
 
     def _existing_named(self) -> list[str]:

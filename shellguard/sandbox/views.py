@@ -19,6 +19,8 @@ from shellguard.sandbox.plan import Confinement
 from shellguard.system import locations
 from shellguard.system.paths import ancestors, is_within
 
+_LIBC_SOCKET_FOLDERS = ("/run/nscd/", "/var/run/nscd/", "/run/systemd/")
+
 
 class SharedFile(Struct, frozen=True):
     """A file that the supervisor writes and commands read."""
@@ -138,9 +140,7 @@ class MountedView(FileView):
         return False
 
     def is_own_socket(self, raw_path: str) -> bool:
-        return raw_path.startswith(("/run/nscd/", "/var/run/nscd/", "/run/systemd/")) and ".." not in raw_path.split(
-            "/"
-        )
+        return raw_path.startswith(_LIBC_SOCKET_FOLDERS) and ".." not in raw_path.split("/")
 
 
 class HostView(FileView):

@@ -149,7 +149,7 @@ class Approvals:
         stored = {}
         try:
             if choice not in ("deny", *map(CHOICE_BY_KEY.get, question.choices)):
-                return Approved(problem=_lacks(question, choice))
+                return Approved(problem=_why_not_offered(question, choice))
             if choice == "always" and question.store:
                 stored = {"file": question.store(question), "entries": list(map(display.entry, question.permissions))}
         except (ShellguardError, OSError) as error:
@@ -203,7 +203,7 @@ class Approvals:
         self._trail.write([event], question.command)
 
 
-def _lacks(question: Question, choice: str) -> str:
+def _why_not_offered(question: Question, choice: str) -> str:
     if "y" not in question.choices:
         return "it can only be approved with --unsandboxed."
     if choice == "always":

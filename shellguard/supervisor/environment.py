@@ -38,7 +38,7 @@ class CommandEnvironment:
         self._sandbox = sandbox
         self._credentials = credentials
         self._bash = bash
-        self._git_ignore = GitIgnore(path_policy, unstaged, sandbox.files().shared_file)
+        self._git_ignore = GitIgnore(path_policy, unstaged, sandbox.files())
         self._ssh_agent = SshAgentWrapper(sandbox.files().shared_file, path_policy.project)
         self._latest: tuple[object, dict[str, str]] = None, {}  # a caller's, and that cleaned. Replaced whole
 
@@ -62,10 +62,10 @@ class CommandEnvironment:
 
     def for_login_shell(self, environment: dict[str, str]) -> dict[str, str]:
         """Its profile may set PATH anew. Bash reads BASH_ENV after that, so the command's text stays as it is."""
-        restoring = self._sandbox.programs_path.restoring()
-        if not restoring or "BASH_ENV" in environment:
+        script = self._sandbox.programs_path.script_to_restore()
+        if not script or "BASH_ENV" in environment:
             return environment
-        content = os.fsencode(f"unset BASH_ENV; {restoring}\n")
+        content = os.fsencode(f"unset BASH_ENV; {script}\n")
         file = self._sandbox.files().shared_file(f"path-{zlib.crc32(content):08x}")
         if not os.path.exists(file.on_host):
             locations.write_atomically(file.on_host, content, syncs=False)
@@ -76,8 +76,8 @@ class CommandEnvironment:
         path, start = self._sandbox.programs_path, wrapper.span[0]
         if not (wrapper.cwd_file or wrapper.new_shell):  # only then is the command one word
             return text
-        mending = path.barring() + (path.restoring() if wrapper.cwd_file else "")
-        return text[:start] + shlex.quote(mending) + text[start:] if mending else text
+        script = path.script_to_remove() + (path.script_to_restore() if wrapper.cwd_file else "")
+        return text[:start] + shlex.quote(script) + text[start:] if script else text
 
     def state_after_snapshot(self, state: State, wrapper: Wrapper) -> State:
         """The state in which that text runs the model's command."""

@@ -9,7 +9,7 @@ from __future__ import annotations
 import os
 import subprocess
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 
 from msgspec import Struct
@@ -18,7 +18,7 @@ from shellguard.policy.git.index import git_program
 from shellguard.policy.git.repositories import Repository, Unstaged
 from shellguard.policy.git.settings import escaped, including, quoted
 from shellguard.policy.rules.paths import PathPolicy
-from shellguard.sandbox.views import SharedFile
+from shellguard.sandbox.views import FileView
 from shellguard.system import cache, locations, processes
 
 HiddenFiles = Mapping[Repository, list[str]]
@@ -31,13 +31,17 @@ class _Written(Struct, frozen=True):
     path: str  # as commands name it
 
 
+def _as_lines(lines: list[str]) -> bytes:
+    return os.fsencode("\n".join(lines) + "\n")
+
+
 class GitIgnore:
     """Any thread may use it."""
 
-    def __init__(self, path_policy: PathPolicy, unstaged: Unstaged, shared_file: Callable[[str], SharedFile]) -> None:
+    def __init__(self, path_policy: PathPolicy, unstaged: Unstaged, files: FileView) -> None:
         self._path_policy = path_policy
         self._unstaged = unstaged
-        self._shared_file = shared_file
+        self._files = files
         self._untracked: tuple[HiddenFiles, HiddenFiles] = {}, {}  # the last hidden files, and those of them to ignore
         self._name = "git-" + os.urandom(4).hex()
         self._lock = threading.Lock()
@@ -75,16 +79,11 @@ class GitIgnore:
             sources += [excludes_file, repository.git_dir + "/config"]
             names = [repository.name_of(path) for path in paths if "\n" not in path]
             lines = [patterns, *("/" + escaped(each, "*?[ ") for each in names)]
-            ignore = self._put(f"{name}-{number}.ignore", "\n".join(lines))
-            config = self._put(f"{name}-{number}", f"[core]\nexcludesFile = {quoted(ignore)}")
+            ignore = self._files.share(f"{name}-{number}.ignore", _as_lines(lines))
+            config = self._files.share(f"{name}-{number}", _as_lines(["[core]", f"excludesFile = {quoted(ignore)}"]))
             condition = "gitdir:" + escaped(repository.git_dir, "*?[").replace("\n", "?")
             sections.append(f"[includeIf {quoted(condition)}]\npath = {quoted(config)}")
-        return _Written(hidden, sources, cache.stamp(sources), self._put(name, "\n".join(sections)))
-
-    def _put(self, name: str, text: str) -> str:
-        file = self._shared_file(name)
-        locations.write_atomically(file.on_host, os.fsencode(text + "\n"), syncs=False)
-        return file.inside
+        return _Written(hidden, sources, cache.stamp(sources), self._files.share(name, _as_lines(sections)))
 
     def _excludes(self, repository: Repository, environment: dict[str, str], default: str) -> tuple[str, str]:
         """The file that git would use there, and its patterns."""

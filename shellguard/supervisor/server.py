@@ -28,7 +28,7 @@ from shellguard.supervisor.peers import is_trusted_peer, peer_pid
 from shellguard.supervisor.request import environ_of
 from shellguard.supervisor.resources import Resources, lift_soft_limits
 from shellguard.supervisor.session import Session
-from shellguard.system import linux, locations, logs
+from shellguard.system import linux, locations, logs, processes
 from shellguard.system.errors import ShellguardError
 from shellguard.system.managed_programs import hook_arguments
 from shellguard.system.threads import in_background
@@ -139,13 +139,8 @@ class Supervisor:
                 linux.release_memory()
 
     def _is_over(self) -> bool:
-        try:
-            if self._session.owner:
-                os.kill(self._session.owner, 0)
-        except ProcessLookupError:
+        if self._session.owner and not processes.is_alive(self._session.owner):
             return True
-        except PermissionError:
-            pass
         return self._session.idle_seconds() > IDLE_SECONDS or not os.path.exists(self._folder + "/socket")
 
     def _accept(self) -> None:

@@ -22,6 +22,11 @@ def read(path: str) -> bytes:
         return b""
 
 
+def field(path: str, name: bytes) -> bytes:
+    """The value in a line `name: value` of a file in /proc, other than its first line. Nothing if there is none."""
+    return read(path).partition(b"\n%b:" % name)[2].partition(b"\n")[0].strip()
+
+
 def _status(pid: int) -> list[bytes]:
     """The fields of /proc/PID/stat from the state on, or none."""
     return read(f"/proc/{pid}/stat").rpartition(b") ")[2].split()
@@ -120,6 +125,15 @@ def descendants(roots: Iterable[int], belongs: Callable[[int], bool] | None = No
         found += [pid] if is_picked else []
         pending += [(child, is_picked) for child in children.get(pid, ())]
     return found
+
+
+def is_alive(pid: int) -> bool:
+    """Whether any user's process has this id."""
+    try:
+        os.kill(pid, 0)
+    except OSError as error:
+        return isinstance(error, PermissionError)
+    return True
 
 
 def send_signal(pid: int, number: int) -> None:

@@ -50,7 +50,8 @@ class Callers:
                 return Invocation((name,), read([name]), ())
         return None
 
-    def name_as_helper(self, program: str) -> bool:
+    def have_helper(self, program: str) -> bool:
+        """Whether one of them is known to start `program` as a part of its own work."""
         if program == "id" and self.chain and read(self.chain[0]).has("-l --login"):
             return True  # /etc/profile runs it
         grammars = (grammar_of(name) for argv in self.chain for name in self._names(argv))

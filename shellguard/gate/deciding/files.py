@@ -55,7 +55,9 @@ def decide_change(change: Change, context: GateContext) -> Decision:
         return _rename(change, context)
     if change.action == "mkdir" and change.path in context.premade and not context.path_policy.files.names(change.path):
         return Emulate(Return(0), ruling=None)
-    return ALLOW if change.is_plain else _supplied_source(change, context.path_policy) or _weigh(change, context)
+    return (
+        ALLOW if change.is_plain else _supplied_source(change, context.path_policy) or _decide_by_paths(change, context)
+    )
 
 
 def _rename(change: Change, context: GateContext) -> Decision:
@@ -64,7 +66,7 @@ def _rename(change: Change, context: GateContext) -> Decision:
         return _OTHER_DEVICE
     directions = [change, replace(change, path=source, source=target)] if change.swaps else [change]
     for each in () if change.is_plain else directions:
-        if not isinstance(decision := _weigh(each, context), Allow):
+        if not isinstance(decision := _decide_by_paths(each, context), Allow):
             return decision
     for each in directions:
         for path in _brought_under_protection(each, path_policy):
@@ -135,7 +137,7 @@ def carried_by(rename: Change, context: GateContext) -> Iterator[Carried]:
                     yield Carried(path, new + path.removeprefix(old), group)
 
 
-def _weigh(change: Change, context: GateContext) -> Decision:
+def _decide_by_paths(change: Change, context: GateContext) -> Decision:
     path_policy, files, exists = context.path_policy, context.files, context.path_policy.files.exists
     touched = _touched(change, path_policy)
     # tar sets the times of what it has just made

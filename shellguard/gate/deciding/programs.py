@@ -81,7 +81,7 @@ def _judge(start: Exec, context: GateContext) -> Iterator[_Judged]:
             invocation.launcher = callers.launcher()
             if name in _ALSO_BUILTINS and not context.path_policy.agent_can_write(program):
                 invocation.kind = "builtin"
-        needs_no_entry = program != start.paths[0] or (is_listing and callers.name_as_helper(name))
+        needs_no_entry = program != start.paths[0] or (is_listing and callers.have_helper(name))
         yield _Judged(judge.invocation(invocation, callers, is_helper=needs_no_entry)[0])
         if ruling := context.partial_revert(invocation, context.path_policy):
             yield _Judged(ruling)

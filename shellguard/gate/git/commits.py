@@ -17,7 +17,7 @@ from shellguard.policy.verdict import Ruling
 _MAX_REF = 65  # bytes: a SHA-256 in hexadecimal, and a newline
 
 
-def weigh_commit(rename: Change, masks: Masks, context: GateContext) -> Ruling | None:
+def refusal_of_commit(rename: Change, masks: Masks, context: GateContext) -> Ruling | None:
     """Why a lock file may not become the ref that it is for, if so."""
     if git_command(rename.process) not in ("commit", "stash"):
         return None

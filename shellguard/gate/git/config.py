@@ -8,10 +8,10 @@ import os
 import re
 import stat
 import subprocess
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 
 from shellguard.gate.context import GateContext
+from shellguard.gate.git.files import open_folder, open_ordinary
 from shellguard.policy.model import PathGroup
 from shellguard.policy.verdict import Permission, Ruling
 from shellguard.system import locations
@@ -59,36 +59,15 @@ def _is_harmless(key: str, value: str, *, is_submodule: bool) -> bool:
     return bool(re.fullmatch(_HARMLESS, key)) or key.partition(".")[0] not in _SECTIONS
 
 
-@contextmanager
-def open_folder(way: str, path: str) -> Iterator[int]:
-    """The folder `path`, reached by `way`. An agent may have put a link in its place."""
-    folder = os.open(way, os.O_RDONLY | os.O_DIRECTORY)
-    try:
-        if os.readlink(f"/proc/self/fd/{folder}") != path:
-            raise OSError(f"{path} leads through a link")
-        yield folder
-    finally:
-        os.close(folder)
-
-
-def open_ordinary(folder: int, name: str, flags: int, max_size: int = _MAX_SIZE) -> int:
-    descriptor = os.open(name, flags | os.O_NOFOLLOW | os.O_NONBLOCK, 0o600, dir_fd=folder)
-    status = os.fstat(descriptor)
-    if not stat.S_ISREG(status.st_mode) or status.st_nlink > 1 or status.st_size > max_size:
-        os.close(descriptor)
-        raise OSError(f"{name} is not an ordinary file")
-    return descriptor
-
-
 def _read(folder: int, name: str) -> tuple[bytes, int]:
     """A file's content and mode."""
-    with open(open_ordinary(folder, name, os.O_RDONLY), "rb") as file:
+    with open(open_ordinary(folder, name, os.O_RDONLY, _MAX_SIZE), "rb") as file:
         return file.read(_MAX_SIZE), stat.S_IMODE(os.fstat(file.fileno()).st_mode)
 
 
 def _overwrite(folder: int, name: str, content: bytes, mode: int) -> None:
     """Blank lines mean nothing, so the file says what it did or what it is to say at each step."""
-    with open(open_ordinary(folder, name, os.O_RDWR | os.O_CREAT), "r+b") as file:
+    with open(open_ordinary(folder, name, os.O_RDWR | os.O_CREAT, _MAX_SIZE), "r+b") as file:
         size = file.seek(0, os.SEEK_END)
         if not size:  # it is new, and our umask is not the command's
             os.fchmod(file.fileno(), mode)

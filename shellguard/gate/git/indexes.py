@@ -10,11 +10,11 @@ from __future__ import annotations
 import errno
 import os
 import re
-from typing import IO, Protocol
+from typing import Protocol
 
 from shellguard.gate.context import GateContext
 from shellguard.gate.events import Change, Read, git_command
-from shellguard.gate.git.config import open_folder, open_ordinary
+from shellguard.gate.git.files import open_folder, open_ordinary, write_whole
 from shellguard.gate.git.masks import EMPTY_BLOBS, Masks, hidden_among, hidden_pathspecs, repository_of, unnamed_file
 from shellguard.gate.listener import PROCEED, End, Reply
 from shellguard.policy.git.index import (
@@ -35,15 +35,6 @@ _EMPTY_FILE = re.compile(b"(?s)(?:%b).{4}[^\0]*" % b"|".join(re.escape(bytes.fro
 _STAGE_FROM_TREES = {"reset", "read-tree", "restore", "checkout"}  # so an empty file is a real one
 _NAME_FILES = {"add", "rm", "mv"}  # these refuse to touch an entry that is marked skip-worktree
 _UPDATE_FILES = {"switch", "checkout", "merge", "rebase", "revert", "cherry-pick", "pull", "am"}
-
-
-def write_whole(file: IO[bytes], content: bytes, modified: int) -> None:
-    """Git distrusts the entries that are as new as the index, so that keeps its time."""
-    with open(file.fileno(), "wb", closefd=False) as buffered:
-        buffered.seek(0)
-        buffered.write(content)
-        buffered.truncate()
-    os.utime(file.fileno(), ns=(modified, modified))
 
 
 def _is_index(path: str) -> bool:

@@ -9,7 +9,6 @@ from __future__ import annotations
 import errno
 import hashlib
 import os
-import re
 import shutil
 import stat
 import struct
@@ -20,8 +19,7 @@ from typing import BinaryIO
 
 from msgspec import Struct
 
-from shellguard.gate.git.config import open_folder, open_ordinary
-from shellguard.gate.git.indexes import write_whole
+from shellguard.gate.git.files import open_folder, open_ordinary, write_whole
 from shellguard.policy.git.index import MAX_INDEX, blob_ids, scratch_folder
 from shellguard.system import processes
 from shellguard.system.inodes import has_writer
@@ -63,8 +61,7 @@ class Content(Struct, frozen=True):
 
 
 def umask_of(pid: int) -> int:
-    found = re.search(rb"(?m)^Umask:\s*(\d+)", processes.read(f"/proc/{pid}/status"))
-    return int(found[1], 8) if found else 0o022
+    return int(processes.field(f"/proc/{pid}/status", b"Umask") or b"022", 8)
 
 
 class WorkTree:
@@ -120,9 +117,8 @@ class Draft:
         with tree.entry(path) as (folder, name):
             os.close(os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=folder))
             try:
-                self.for_git = os.open(
-                    ".", getattr(os, "O_TMPFILE", 0) | os.O_WRONLY, 0o600, dir_fd=folder
-                )  # whoever takes it closes
+                flags = getattr(os, "O_TMPFILE", 0) | os.O_WRONLY
+                self.for_git = os.open(".", flags, 0o600, dir_fd=folder)  # whoever takes it closes it
             except OSError:  # NFS has no such files
                 with tempfile.TemporaryFile(dir=scratch_folder()) as file:
                     self.for_git, self._is_in_folder = os.dup(file.fileno()), False

@@ -11,12 +11,13 @@ from shellguard.protocol import spawning, wire
 from shellguard.protocol.inside import SHARED_MOUNT
 from shellguard.sandbox.backend import Backend, Placement, Wrapping
 from shellguard.sandbox.bwrap import remedies
-from shellguard.sandbox.bwrap.layers import Layering, mount_points
+from shellguard.sandbox.bwrap.layers import Layering
 from shellguard.sandbox.bwrap.overlays import NamespaceError, Overlays
 from shellguard.sandbox.bwrap.root import WHOLE_ROOT, Mount, root_mounts
 from shellguard.sandbox.masks import mask_for
 from shellguard.sandbox.plan import Confinement, Guard, SandboxError, UnavailableError
 from shellguard.system import bootstrap, locations
+from shellguard.system.mounts import mount_points
 from shellguard.system.paths import is_within
 
 _EMPTIED = ("/run", "/var/tmp")

@@ -8,8 +8,6 @@ from typing import Literal
 
 from msgspec import Struct
 
-from shellguard.sandbox.search import unescape_mount
-from shellguard.system import processes
 from shellguard.system.paths import is_within
 
 
@@ -19,11 +17,6 @@ class Piece(Struct, frozen=True):
     kind: Literal["overlay", "private", "read-only", "link"]
     path: str
     private: str = ""  # the folder that takes its changes, or the link's place in that
-
-
-def mount_points() -> list[str]:
-    lines = processes.read("/proc/self/mountinfo").splitlines()
-    return [unescape_mount(line.split()[4]) for line in lines]
 
 
 class Layering(Struct, frozen=True):

@@ -15,10 +15,10 @@ from typing import TYPE_CHECKING
 from shellguard.policy.model import Policy
 from shellguard.protocol import wire
 from shellguard.protocol.spawning import LandlockRule, LandlockRules
-from shellguard.sandbox.backend import Backend, Gap, Placement, Wrapping
+from shellguard.sandbox.backend import Backend, Gap, Placement, Wrapping, gaps_without_mounts
 from shellguard.sandbox.plan import Confinement, Guard, SandboxError, UnavailableError
 from shellguard.system import bootstrap, linux
-from shellguard.system.paths import is_within
+from shellguard.system.paths import is_within, outermost
 
 if TYPE_CHECKING:
     from shellguard.audit.trail import Trail
@@ -38,8 +38,7 @@ class Landlock(Backend):
             gaps.append(Gap("network.mode", "Landlock has network rules from Linux 6.7 on"))
         if policy.origins.get("network.allow_local_binding") and not policy.network.allow_local_binding:
             gaps.append(Gap("network.allow_local_binding", "a server in the session listens on the host's own network"))
-        if policy.origins.get("sandbox.tmp") and policy.sandbox.tmp == "session":
-            gaps.append(Gap("sandbox.tmp", "without mounts the session's folder is $TMPDIR, and /tmp is read-only"))
+        gaps += gaps_without_mounts(policy)
         if policy.sandbox.gate == "programs":
             gaps.append(Gap("sandbox.gate", "without mounts, only the gate guards the project's own files"))
         return gaps
@@ -59,8 +58,7 @@ class Landlock(Backend):
                     for entry in sorted(os.scandir(path), key=lambda entry: entry.name):
                         yield from () if entry.is_symlink() else around(entry.path)
 
-        readable = [*confinement.readable, "/proc"]
-        tops = [path for path in readable if not any(is_within(path, other) and path != other for other in readable)]
+        tops = outermost([*confinement.readable, "/proc"])
         shown = [confinement.shared, *(path for guard in hidden for path in guard.shown)]
         writable = [*confinement.writable, confinement.temporary, *(f"/dev/{name}" for name in _DEVICES)]
         writable += confinement.devices
@@ -99,4 +97,5 @@ class Landlock(Backend):
         return all(any(is_within(guard.path, place) for place in confinement.writable) for guard in guards)
 
     def explain(self, stderr: str, confinement: Confinement) -> SandboxError:
-        return UnavailableError(f"Landlock did not start ({stderr.strip().rpartition(chr(10))[2]}).")
+        said = stderr.strip().rpartition("\n")[2]
+        return UnavailableError(f"Landlock did not start ({said}).")

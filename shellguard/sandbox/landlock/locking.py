@@ -9,8 +9,6 @@ from shellguard.protocol import wire
 from shellguard.protocol.spawning import LandlockRules
 from shellguard.system import linux
 
-_CAPABILITY_VERSION = 0x20080522
-
 
 def main() -> None:
     with open(int(sys.argv[1]), "rb") as file:
@@ -36,6 +34,6 @@ def main() -> None:
         rule = struct.pack("QQ", linux.LANDLOCK_NET_CONNECT_TCP, port)
         linux.syscall(linux.SYS_LANDLOCK_ADD_RULE, ruleset, linux.LANDLOCK_RULE_NET_PORT, rule, 0)
     linux.prctl(linux.PR_SET_NO_NEW_PRIVS, 1)
-    linux.checked(linux.libc.capset((ctypes.c_uint32 * 2)(_CAPABILITY_VERSION, 0), bytes(24)))
+    linux.checked(linux.libc.capset((ctypes.c_uint32 * 2)(linux.CAPABILITY_VERSION_3, 0), bytes(24)))
     linux.syscall(linux.SYS_LANDLOCK_RESTRICT_SELF, ruleset, 0)
     os.execv(sys.argv[2], sys.argv[2:])

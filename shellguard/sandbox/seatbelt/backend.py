@@ -17,7 +17,7 @@ from shellguard.analysis.values import escape_glob
 from shellguard.policy.model import Policy
 from shellguard.policy.rules.paths import split_glob
 from shellguard.protocol.inside import INSIDE_MARK
-from shellguard.sandbox.backend import Backend, Gap, Placement, Wrapping
+from shellguard.sandbox.backend import Backend, Gap, Placement, Wrapping, gaps_without_mounts
 from shellguard.sandbox.plan import Confinement, Guard, GuardPattern, SandboxError, UnavailableError
 from shellguard.sandbox.seatbelt.denials import follow_denials
 from shellguard.system.paths import ancestors, is_within
@@ -148,9 +148,7 @@ class Seatbelt(Backend):
 
     def gaps(self, policy: Policy) -> list[Gap]:
         gaps = [Gap("limits.memory", "macOS has no /proc to measure it by")] if policy.limits.memory else []
-        if policy.origins.get("sandbox.tmp") and policy.sandbox.tmp == "session":
-            gaps.append(Gap("sandbox.tmp", "without mounts the session's folder is $TMPDIR, and /tmp is read-only"))
-        return gaps
+        return gaps + gaps_without_mounts(policy)
 
     def build(self, confinement: Confinement, guards: Sequence[Guard], proxy_port: int) -> tuple[str, dict[str, str]]:
         """The profile's text and its parameters."""

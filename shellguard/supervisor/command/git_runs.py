@@ -43,7 +43,7 @@ class GitRun:
 
     def note(self, change: Change, path_policy: PathPolicy) -> None:
         if change.action == "rename":
-            if change.commits_lock and change.path.endswith(("/config", "/config.worktree")):
+            if change.commits_git_config:
                 self.savepoint.changing(change.path, stays=True)  # the gate may write it in place
             self.savepoint.renaming(change.source, change.path)
         elif change.creates or change.action in ("mkdir", "link", "symlink"):

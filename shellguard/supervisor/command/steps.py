@@ -167,7 +167,7 @@ class Steps:
                     recording.writing(change.path)
                 case "mkdir":
                     recording.making_folder(change.path)
-                case "rename" if change.commits_lock and change.path.endswith(("/config", "/config.worktree")):
+                case "rename" if change.commits_git_config:
                     recording.writing(change.path)  # the gate may write it in place, in git's stead
                 case "rename":
                     recording.renaming(change.source, change.path, swaps=change.swaps)

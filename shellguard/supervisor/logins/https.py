@@ -72,7 +72,7 @@ class _HttpsLogin(Login):
     def __init__(self, session: HttpsLogins, context: LoginContext) -> None:
         self._session = session
         self._context = context
-        self._shared_file = context.sandbox.files().shared_file
+        self._files = context.sandbox.files()
         self._lfs_folder = session.remotes.config.common_dir + "/lfs"
         self._lock = threading.Lock()
         self._prepared = _Prepared(Remotes(), Routes())
@@ -85,7 +85,7 @@ class _HttpsLogin(Login):
             return self._prepared
 
     def variables(self, environment: Mapping[str, str]) -> dict[str, str]:
-        prepared, roots = self._current(), self._shared_file(_ROOTS_FILE)
+        prepared, roots = self._current(), self._files.shared_file(_ROOTS_FILE)
         routes = prepared.routes
         if not (routes.served or routes.refused):
             return {}
@@ -108,13 +108,11 @@ class _HttpsLogin(Login):
     def _write_config(self, prepared: _Prepared) -> str:
         text = prepared.routes.config(
             proxy=self._context.sandbox.network.git_proxy(),
-            roots=self._shared_file(_ROOTS_FILE).inside,
+            roots=self._files.shared_file(_ROOTS_FILE).inside,
             placeholder=self._session.placeholder,
             is_for_lfs=prepared.is_for_lfs,
         )
-        file = self._shared_file("git-login-" + digest_of(text, 12))
-        locations.write_atomically(file.on_host, os.fsencode(text), syncs=False)
-        return file.inside
+        return self._files.share("git-login-" + digest_of(text, 12), os.fsencode(text))
 
     def _request(self, served: Sequence[Remote]) -> HostRequest:
         """The one question, whether it comes up at a connection or at a login."""
@@ -155,7 +153,7 @@ class _HttpsLogin(Login):
         reach = AgentReach(context.host_paths, context.environ)
         roots = [each for each in prepared.routes.roots if not reach.can_write(each)]
         content = bundle(context.authority(), context.environ, context.host_paths, roots)
-        locations.write_atomically(self._shared_file(_ROOTS_FILE).on_host, content, 0o600, syncs=False)
+        locations.write_atomically(self._files.shared_file(_ROOTS_FILE).on_host, content, 0o600, syncs=False)
         return [
             GitBinding(
                 [each for each in served if each.address == address],

@@ -24,7 +24,7 @@ from shellguard.policy.git.remotes import Remote, RepositoryConfig
 from shellguard.policy.rules.paths import PathPolicy
 from shellguard.policy.verdict import Ruling
 from shellguard.sandbox.started import Sandbox
-from shellguard.system import cache, locations
+from shellguard.system import cache, locations, processes
 from shellguard.system.digests import digest_of
 from shellguard.system.errors import ShellguardError
 from shellguard.system.inodes import birth_of
@@ -45,7 +45,7 @@ class _Record(Struct):
     def is_suspicious(self, repository: str) -> bool:
         """Whether a remote that is new may be a command's."""
         is_replaced = bool(self.supervisors) and self.repository != repository
-        return bool(self.writers) or is_replaced or not all(map(_is_alive, self.supervisors))
+        return bool(self.writers) or is_replaced or not all(map(processes.is_alive, self.supervisors))
 
 
 class Remotes(Struct, frozen=True):
@@ -69,14 +69,6 @@ def _identity(folder: str) -> str:
     with suppress(OSError):
         return f"{os.lstat(folder).st_ino} {birth_of(folder) or folder}"
     return folder
-
-
-def _is_alive(pid: int) -> bool:
-    try:
-        os.kill(pid, 0)
-    except OSError as error:
-        return isinstance(error, PermissionError)
-    return True
 
 
 def _read(path: str) -> _Record | None:
@@ -131,7 +123,7 @@ class RemoteStore:
             for record in filter(None, map(_read, self._files_of(above)))
         )
 
-    def _sort(self, records: list[_Record]) -> list[Remote]:
+    def _classify(self, records: list[_Record]) -> list[Remote]:
         """Notes whose each new remote is. Returns all that there are."""
         self.config = RepositoryConfig.of(self._project)  # a command may have made the repository
         remotes, repository = self.config.remotes(self._environ), _identity(os.path.realpath(self.config.common_dir))
@@ -147,7 +139,7 @@ class RemoteStore:
         for record in records:
             record.own, record.added = own - added, added
             record.repository = record.repository if record.supervisors else repository
-            record.supervisors = set(filter(_is_alive, record.supervisors))
+            record.supervisors = set(filter(processes.is_alive, record.supervisors))
             record.writers &= record.supervisors
             record.last_used = time.time()
             record.first_used = record.first_used or record.last_used
@@ -158,7 +150,7 @@ class RemoteStore:
         with self._editing() as records:
             remotes = []
             try:
-                remotes = self._sort(records)
+                remotes = self._classify(records)
             except ShellguardError:  # nobody can tell what the settings held before a command mended them
                 is_writer = True
             for record in records:
@@ -169,7 +161,7 @@ class RemoteStore:
     def sign_out(self, *, is_writer: bool) -> None:
         with self._editing() as records:
             records[0].writers |= {os.getpid()} if is_writer else set()  # in case that could not be written before
-            self._sort(records)
+            self._classify(records)
             for record in records:
                 record.supervisors.discard(os.getpid())
                 record.writers.discard(os.getpid())
