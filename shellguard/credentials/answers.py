@@ -28,14 +28,19 @@ def readable_codings(request: HttpRequest) -> str:
     return "gzip" if _accepts(request, "gzip") and "range" not in request.headers else "identity"
 
 
+def _items(value: str) -> list[str]:
+    """Of a header that is a list. Tabs may surround them, as spaces may."""
+    return "".join(value.lower().split()).split(",")
+
+
 def _accepts(request: HttpRequest, coding: str) -> bool:
-    offers = request.headers.get("accept-encoding", "").lower().replace(" ", "").split(",")
+    offers = _items(request.headers.get("accept-encoding", ""))
     return any(each.partition(";")[0] == coding and not re.search(r";q=0[.0]*$", each) for each in offers)
 
 
 class _Body:
-    def __init__(self, scrubber: Scrubber) -> None:
-        self._scrubber = scrubber
+    def __init__(self, disguises: Disguises) -> None:
+        self._scrubber = Scrubber(disguises)
 
     @property
     def keeps_length(self) -> bool:
@@ -49,8 +54,8 @@ class _Body:
 
 
 class _CompressedBody(_Body):
-    def __init__(self, scrubber: Scrubber, window: int) -> None:
-        super().__init__(scrubber)
+    def __init__(self, disguises: Disguises, window: int) -> None:
+        super().__init__(disguises)
         self._window = window
         self._unpacker = zlib.decompressobj(window)
 
@@ -71,8 +76,8 @@ class _CompressedBody(_Body):
 class _RepackedBody(_CompressedBody):
     """For a client that will unpack it. It has not far to go, so it is packed without compression."""
 
-    def __init__(self, scrubber: Scrubber, window: int) -> None:
-        super().__init__(scrubber, window)
+    def __init__(self, disguises: Disguises, window: int) -> None:
+        super().__init__(disguises, window)
         self._packer = zlib.compressobj(0, wbits=window)
         self._has_begun = False
 
@@ -94,7 +99,11 @@ class _RepackedBody(_CompressedBody):
 class _WatchedBody(_CompressedBody):
     """For a client that did not ask for compression, and so may check the bytes, as pip does those of a .tar.gz."""
 
-    _held = b""
+    def __init__(self, disguises: Disguises, window: int) -> None:
+        super().__init__(disguises, window)
+        self._held = b""
+        # For the bytes as they are: gzip's header has a file name and a comment, which unpacking passes over.
+        self._packed = Scrubber({key: value for key, value in disguises.items() if len(key) >= SHORT})
 
     @property
     def keeps_length(self) -> bool:
@@ -103,17 +112,18 @@ class _WatchedBody(_CompressedBody):
     def feed(self, data: bytes) -> Iterator[bytes]:
         for piece in self._unpacked(data):
             self._scrubber.feed(piece)
-        self._held += data
-        if self._scrubber.has_met_secret or (self._scrubber.is_holding and len(self._held) > _MAX_HELD):
+        self._held += self._packed.feed(data)
+        has_met_secret = self._scrubber.has_met_secret or self._packed.has_met_secret
+        if has_met_secret or (self._scrubber.is_holding and len(self._held) > _MAX_HELD):
             raise UnreadableAnswerError(
                 "It holds the secret, and is compressed although the client did not ask for it."
             )
         if not self._scrubber.is_holding:
-            yield self.flush()
+            held, self._held = self._held, b""
+            yield held
 
     def flush(self) -> bytes:
-        held, self._held = self._held, b""
-        return held
+        return self._held + self._packed.flush()
 
 
 class ScrubbedAnswer(Passage):
@@ -131,7 +141,7 @@ class ScrubbedAnswer(Passage):
         self._disguises = disguises
         self._watch_upload = watch_upload
         self._scrubber = Scrubber(disguises)  # for what comes whole
-        self._body = _Body(Scrubber(disguises))
+        self._body = _Body(disguises)
         self._rejected = rejected
 
     def uploaded(self, data: bytes) -> None:
@@ -173,14 +183,14 @@ class ScrubbedAnswer(Passage):
     def _body_for(self, head: h11.Response | h11.InformationalResponse) -> _Body:
         is_text = _TEXT.search(_header(head, b"content-type").partition(";")[0])
         disguises = {key: value for key, value in self._disguises.items() if is_text or len(key) >= SHORT}
-        names = _header(head, b"content-encoding").replace(" ", "").split(",")
+        names = _items(_header(head, b"content-encoding"))
         codings = [each for each in names if each in _WINDOWS or each in _UNREADABLE]
         if not (codings and disguises):
-            return _Body(Scrubber(disguises))
+            return _Body(disguises)
         if len(codings) > 1 or codings[0] in _UNREADABLE:
             raise UnreadableAnswerError(f"It is compressed with {' and '.join(codings)}, which was not offered.")
         kind = _RepackedBody if _accepts(self._request, codings[0].removeprefix("x-")) else _WatchedBody
-        return kind(Scrubber(disguises), _WINDOWS[codings[0]])
+        return kind(disguises, _WINDOWS[codings[0]])
 
 
 def _header(head: h11.Response | h11.InformationalResponse, name: bytes) -> str:

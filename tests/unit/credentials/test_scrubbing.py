@@ -2,6 +2,7 @@
 
 import base64
 import gzip
+import io
 import json
 import zlib
 from itertools import pairwise
@@ -92,6 +93,29 @@ def test_a_password_that_is_a_word_does_not_spoil_a_download():
     disguises = disguises_of("test", "")
     assert passed([("Content-Type", "application/x-tar")], [b"a test"], disguises=disguises)[1] == b"a test"
     assert passed([("Content-Type", "application/json")], [b"a test"], disguises=disguises)[1] == b"a ****"
+
+
+@pytest.mark.parametrize("coding", ["identity, gzip", "identity,\tgzip", "GZIP\t,identity"])
+def test_a_coding_is_found_whatever_white_space_surrounds_it(coding):
+    asked = request(accept_encoding="br,\tgzip")
+    _, body = passed([("Content-Encoding", coding)], [gzip.compress(SECRET.encode() * 3)], asked=asked)
+    assert gzip.decompress(body) == FAKE.encode() * 3
+
+
+def gzip_named(name):
+    with gzip.GzipFile(name, "wb", fileobj=(packed := io.BytesIO()), mtime=0) as file:
+        file.write(b"text")
+    return packed.getvalue()
+
+
+@given(st.lists(st.integers(0, 999)))
+def test_a_secret_in_gzips_own_header_is_withheld(cuts):
+    headers, secret = [("Content-Encoding", "gzip")], "dummy-in-a-file-name"
+    disguises, harmless = disguises_of(secret, FAKE), gzip_named(secret[:-1])
+    with pytest.raises(UnreadableAnswerError):
+        passed(headers, pieces(gzip_named(secret), cuts), disguises=disguises)
+    for sent in (harmless, harmless[:15]):  # the second ends in what could be the secret's start
+        assert passed(headers, pieces(sent, cuts), disguises=disguises)[1] == sent
 
 
 def test_a_little_that_unpacks_to_a_lot_passes_in_pieces():
