@@ -10,16 +10,11 @@ from contextlib import suppress
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from wire_messages import MESSAGES
 
-from shellguard.protocol import commands, control, spawning, wire
+from shellguard.protocol import wire
 from shellguard.protocol.commands import Ask, AttachTerminal, Exit, Note, Run, Signal
 
-MESSAGES = [
-    each
-    for module in (commands, control, spawning)
-    for each in vars(module).values()
-    if isinstance(each, type) and issubclass(each, wire.Message) and each.__module__ == module.__name__
-]
 RUN = Run(arguments=["-c", "é \udcff"], environment=b"A=\xff\0", cwd="/", umask=0o22, pid=7, numbers=[])
 PLAIN = {
     int: st.integers(-(2**63), 2**64 - 1),
