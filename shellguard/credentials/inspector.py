@@ -20,7 +20,7 @@ from shellguard.credentials.swapping import Head, Header
 from shellguard.credentials.trust import Roots
 from shellguard.credentials.uses import StoppedError, Uses
 from shellguard.network.callers import Client
-from shellguard.network.exchange import Exchange, NoAnswerError, Passage, next_event
+from shellguard.network.exchange import Exchange, NoAnswerError, Passage, requests_from
 from shellguard.network.interception import Destination, Reconnect
 from shellguard.network.relay import CHUNK, relay
 from shellguard.policy import display
@@ -116,11 +116,8 @@ class Inspection:
         parser = h11.Connection(h11.SERVER)
         with closing(server):
             try:
-                while isinstance(request := next_event(client, parser), h11.Request):
+                for request in requests_from(client, parser):
                     self._answer(Exchange(client, parser), request, server)
-                    if (parser.our_state, parser.their_state) != (h11.DONE, h11.DONE):
-                        return
-                    parser.start_next_cycle()
             except h11.RemoteProtocolError as error:
                 Exchange(client, parser).refuse(error.error_status_hint, f"shellguard: not valid HTTP: {error}\n")
 

@@ -23,11 +23,11 @@ def disguises_of(secret: str, placeholder: str) -> dict[bytes, bytes]:
         quote(secret, errors="surrogateescape"),
         quote_plus(secret, errors="surrogateescape"),
     )
-    spelt = [each.encode(errors="surrogateescape") for each in spellings]
-    disguises = {each: placeholder.encode() or b"*" * len(each) for each in spelt}
+    raw_spellings = [each.encode(errors="surrogateescape") for each in spellings]
+    disguises = {each: placeholder.encode() or b"*" * len(each) for each in raw_spellings}
     if len(secret) >= SHORT:
-        stand_in = placeholder.encode().ljust(len(spelt[0]), b"*")[: len(spelt[0])]
-        disguises |= {_in_base64(spelt[0], shift): _in_base64(stand_in, shift) for shift in range(3)}
+        stand_in = placeholder.encode().ljust(len(raw_spellings[0]), b"*")[: len(raw_spellings[0])]
+        disguises |= {_in_base64(raw_spellings[0], shift): _in_base64(stand_in, shift) for shift in range(3)}
     return disguises
 
 
@@ -61,7 +61,7 @@ class Scrubber:
 
     def feed(self, data: bytes) -> bytes:
         data = self.whole(self._held + data)
-        end = min((_start_of_beginning(spelling, data) for spelling, _ in self._disguises), default=len(data))
+        end = min((_partial_match_at(spelling, data) for spelling, _ in self._disguises), default=len(data))
         self._held = data[end:]
         return data[:end]
 
@@ -70,8 +70,8 @@ class Scrubber:
         return held
 
 
-def _start_of_beginning(spelling: bytes, data: bytes) -> int:
-    """Where the longest end of `data` starts with which `spelling` begins."""
+def _partial_match_at(spelling: bytes, data: bytes) -> int:
+    """The index of the longest suffix of `data` that is a prefix of `spelling`, or else the length of `data`."""
     start = max(0, len(data) - len(spelling) + 1)
     while (start := data.find(spelling[:1], start)) >= 0:
         if spelling.startswith(data[start:]):

@@ -26,7 +26,7 @@ class NoValueError(SourceError):
     """This source has nothing, so the next is tried."""
 
 
-class Run:
+class _CommandResult:
     """What a command last gave."""
 
     def __init__(self) -> None:
@@ -47,7 +47,7 @@ class Sources:
 
     def __init__(self, seconds: float = DEFAULT_SECONDS) -> None:
         self._seconds = seconds
-        self._runs: dict[tuple[str, SecretSource], Run] = {}  # by the credential's name
+        self._runs: dict[tuple[str, SecretSource], _CommandResult] = {}  # by the credential's name
         self._peeked: dict[SecretSource, PeekedFile] = {}
 
     def read(self, name: str, credential: Credential, host_paths: PathPolicy, environ: Mapping[str, str]) -> Secret:
@@ -91,7 +91,7 @@ class Sources:
         return peeked.value
 
     def _from_command(self, name: str, source: SecretSource, host_paths: PathPolicy, environ: Mapping[str, str]) -> str:
-        run = self._runs.setdefault((name, source), Run())
+        run = self._runs.setdefault((name, source), _CommandResult())
         with run.lock:
             if value := run.value:
                 return value

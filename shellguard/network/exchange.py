@@ -9,7 +9,7 @@ import socket
 import ssl
 import time
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from http import HTTPStatus
 
@@ -50,6 +50,15 @@ def next_event(connection: socket.socket, parser: h11.Connection) -> object:
     while (event := parser.next_event()) is h11.NEED_DATA:
         parser.receive_data(connection.recv(CHUNK))
     return event
+
+
+def requests_from(client: socket.socket, parser: h11.Connection) -> Iterator[h11.Request]:
+    """The head of each, for as long as the exchange before it has left the connection usable."""
+    while isinstance(request := next_event(client, parser), h11.Request):
+        yield request
+        if (parser.our_state, parser.their_state) != (h11.DONE, h11.DONE):
+            return
+        parser.start_next_cycle()
 
 
 class Exchange:

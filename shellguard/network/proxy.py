@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 
 import h11
 
-from shellguard.network.exchange import Exchange, Passage, next_event
+from shellguard.network.exchange import Exchange, Passage, next_event, requests_from
 from shellguard.network.exits import Exit, Opener, RefusedError
 from shellguard.network.interception import GIT_PROXY_USER, Destination
 from shellguard.network.relay import read_exactly, rewound
@@ -76,11 +76,8 @@ class _Http:
 
     def serve(self) -> None:
         try:
-            while isinstance(request := next_event(self.client, self.parser), h11.Request):
+            for request in requests_from(self.client, self.parser):
                 self._request(request)
-                if (self.parser.our_state, self.parser.their_state) != (h11.DONE, h11.DONE):
-                    return
-                self.parser.start_next_cycle()
         except h11.ProtocolError as error:
             is_clients = self.parser.their_state is h11.ERROR
             self._fail(error.error_status_hint if is_clients else 502, f"shellguard: not valid HTTP: {error}\n")

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from shellguard.system.threads import in_background
 
 CHUNK = 64 * 1024
-_MAX_CONNECTIONS = threading.BoundedSemaphore(4096)
+_FREE_CONNECTIONS = threading.BoundedSemaphore(4096)
 
 
 def serve(listener: socket.socket, handle: Callable[[socket.socket], None]) -> None:
@@ -23,7 +23,7 @@ def serve(listener: socket.socket, handle: Callable[[socket.socket], None]) -> N
                     connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                 handle(connection)
         finally:
-            _MAX_CONNECTIONS.release()
+            _FREE_CONNECTIONS.release()
 
     def accept() -> None:
         while listener.fileno() >= 0:
@@ -32,7 +32,7 @@ def serve(listener: socket.socket, handle: Callable[[socket.socket], None]) -> N
             except OSError:
                 time.sleep(0.05)  # stopped, or out of descriptors for now
                 continue
-            if _MAX_CONNECTIONS.acquire(blocking=False):
+            if _FREE_CONNECTIONS.acquire(blocking=False):
                 in_background("relay", one, connection)
             else:
                 reset(connection)

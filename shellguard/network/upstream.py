@@ -64,16 +64,15 @@ class Upstream:
         if self._settings.dns_addr:
             return self._ask_server(host)
         found = socket.getaddrinfo(host, None, type=socket.SOCK_STREAM)
-        addresses = [ip_address(str(entry[4][0]).partition("%")[0]) for entry in found]
-        return list(dict.fromkeys(getattr(address, "ipv4_mapped", None) or address for address in addresses))
+        return list(dict.fromkeys(_address(str(entry[4][0]).partition("%")[0]) for entry in found))
 
     def _ask_server(self, name: str) -> list[Address]:
         from dnslib import QTYPE
 
         for kind in ("A", "AAAA"):
             reply = records.ask(self.name_servers(), name, kind)
-            if found := [ip_address(str(record.rdata)) for record in reply.rr if record.rtype == getattr(QTYPE, kind)]:
-                return [getattr(address, "ipv4_mapped", None) or address for address in found]
+            if found := [_address(str(record.rdata)) for record in reply.rr if record.rtype == getattr(QTYPE, kind)]:
+                return found
         raise OSError(f"{self._settings.dns_addr} knows no address for {name}")
 
     def name_servers(self) -> list[records.NameServer]:
@@ -81,6 +80,12 @@ class Upstream:
             return records.system_servers()
         server, port = split_host_port(self._settings.dns_addr)
         return [records.NameServer(str(server), port or records.DNS_PORT)]
+
+
+def _address(text: str) -> Address:
+    """An IPv4 address that is mapped into IPv6 is judged as the IPv4 one."""
+    address = ip_address(text)
+    return getattr(address, "ipv4_mapped", None) or address
 
 
 def connect(addresses: Sequence[Address | str], port: int) -> socket.socket:

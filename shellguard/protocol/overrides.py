@@ -18,8 +18,10 @@ def _override(key: str, value: object, option: str) -> Override:
 def _value(override: Override) -> object:
     if override.number is not None:
         return override.number
+    if override.text is not None:
+        return override.text
     groups = [{name: getattr(group, name) for name in group.fields} for group in override.groups]
-    return groups or override.ports if override.text is None else override.text
+    return groups or override.ports
 
 
 def to_overrides(options: Mapping[str, tuple[object, str]]) -> list[Override]:

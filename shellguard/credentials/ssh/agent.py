@@ -12,10 +12,10 @@ from shellguard.audit.events import ConnectEvent
 from shellguard.credentials.ssh import keys, login, requests, signing
 from shellguard.credentials.ssh.calls import SshCall
 from shellguard.credentials.ssh.config import UserConfig
-from shellguard.credentials.ssh.context import AgentContext, Launch, RefusalError, refusal
+from shellguard.credentials.ssh.context import ASK_USER, AgentContext, Launch, RefusalError, refusal
 from shellguard.credentials.ssh.encoding import Kind, MalformedError, receive, strings, uint32, words
 from shellguard.credentials.ssh.keyring import Identity
-from shellguard.credentials.ssh.login import ASK_USER, Logins, Server
+from shellguard.credentials.ssh.login import Logins, Server
 from shellguard.credentials.ssh.requests import Bind, Sign, SshSig, StartProgram, UserAuth
 from shellguard.credentials.ssh.signing import Signing
 from shellguard.credentials.ssh.transport import Transport
@@ -83,7 +83,7 @@ class Conversation:
                 listing = b"".join(strings(blob, _COMMENT) for blob in blobs)
                 return bytes([Kind.IDENTITIES_ANSWER]) + uint32(len(blobs)) + listing
             case Bind():
-                return self._take(request)
+                return self._accept_bind(request)
             case Sign():
                 return self._sign(request)
             case StartProgram():
@@ -98,7 +98,7 @@ class Conversation:
             case requests.Unsupported():
                 return _FAILURE
 
-    def _take(self, bind: Bind) -> bytes:
+    def _accept_bind(self, bind: Bind) -> bytes:
         """A bad one is the last word. Ssh goes on regardless, so it is explained once a key is wanted."""
         if self._bad_bind:
             return _FAILURE

@@ -18,7 +18,7 @@ from msgspec import Struct
 from shellguard.analysis.grammar import read
 from shellguard.credentials.bindings import SourceError
 from shellguard.credentials.programs import run_unchecked
-from shellguard.credentials.ssh.context import AgentContext
+from shellguard.credentials.ssh.context import ASK_USER, AgentContext
 from shellguard.policy.rules.hosts import Host, normalize_host
 from shellguard.policy.rules.paths import has_glob, split_glob
 from shellguard.system import cache, locations
@@ -98,7 +98,7 @@ class UserConfig:
         if path != os.devnull and self._context.reach.can_write_within(path):
             raise SourceError(
                 f"ssh takes settings from {path}, which the agent can write, so it is not run outside the sandbox",
-                "Ask the user to run this command.",
+                ASK_USER,
             )
 
     def _included_by(self, path: str) -> Iterator[str]:
@@ -131,7 +131,7 @@ class UserConfig:
 
     def _resolve(self, alias: str, user: str, port: int | None) -> HostConfig:
         if not all(_NAME.fullmatch(each) for each in (alias, user) if each):
-            raise SourceError("the remote's host or user has unusual characters", "Ask the user to run this command.")
+            raise SourceError("the remote's host or user has unusual characters", ASK_USER)
         command = self._command
         arguments = [word for flag in _VALUE_OPTIONS for value in command.values(flag) for word in (flag, value)]
         arguments += [flag for flag in _SWITCHES if command.has(flag)]

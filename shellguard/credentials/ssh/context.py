@@ -12,12 +12,13 @@ from msgspec import Struct
 from shellguard.audit.trail import Trail
 from shellguard.policy.git.key_settings import KeySettings
 from shellguard.policy.git.remotes import Remote
-from shellguard.policy.model import PolicyError
+from shellguard.policy.model import Decision, PolicyError
 from shellguard.policy.rules.paths import PathPolicy
 from shellguard.policy.rules.reach import AgentReach
 from shellguard.policy.sources import read_file
-from shellguard.policy.verdict import Ruling
+from shellguard.policy.verdict import Permission, Ruling
 
+ASK_USER = "Ask the user to run this command."
 _MAX_FILE = 16 * 1024 * 1024
 
 
@@ -56,6 +57,12 @@ class AgentContext(Struct, frozen=True, kw_only=True, eq=False):
     needs_proxy: bool  # nothing else gets out
     proxy_program: str
     write_shared: Callable[[str, bytes], str]  # puts a file where commands can read it, and returns their path for it
+
+    def ruling_on_key(self, key: str, decision: Decision, reason: str, if_denied: str) -> Ruling:
+        """On a use of the user's key, for which the policy's `key` says `decision`. An approval lasts the session."""
+        instead = if_denied if decision == "deny" else "Ask the user to approve it."
+        origin, permissions = self.host_paths.policy.origin(key), (Permission(key, "allow"),)
+        return Ruling(decision, key, origin, reason, instead, lasts=True, permissions=permissions)
 
     def share(self, kind: str, content: bytes) -> str:
         return self.write_shared(f"{kind}-{crc32(content):08x}", content)

@@ -37,7 +37,8 @@ def _glob_matches(pattern: bytes, name: bytes) -> bool:
     return fnmatchcase(name, pattern.lower().replace(b"[", b"[[]"))
 
 
-def _names(hosts: bytes, name: bytes) -> bool:
+def _lists(hosts: bytes, name: bytes) -> bool:
+    """`hosts` is a hashed name, or patterns separated by commas."""
     if hosts.startswith(b"|1|"):
         with suppress(ValueError):
             salt, digest = map(base64.b64decode, hosts[3:].split(b"|"))
@@ -55,7 +56,9 @@ class KnownHost:
         self._host = host.lower().encode()
         self.name = host.lower() if port in (None, _DEFAULT_PORT) else f"[{host.lower()}]:{port}"
         entries = [entry for content in contents for entry in _entries(content)]
-        exact, bare = ([e for e in entries if _names(e.hosts, name)] for name in (self.name.encode(), self._host))
+        exact = bare = [each for each in entries if _lists(each.hosts, self._host)]
+        if (with_port := self.name.encode()) != self._host:
+            exact = [each for each in entries if _lists(each.hosts, with_port)]
         self._revoked = {each.key for each in (*exact, *bare) if each.marker == _REVOKED}
 
         def marked(marker: bytes) -> list[bytes]:

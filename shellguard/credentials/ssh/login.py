@@ -11,17 +11,15 @@ from shellguard.credentials.bindings import SourceError
 from shellguard.credentials.ssh import keyring, keys
 from shellguard.credentials.ssh.calls import SshCall
 from shellguard.credentials.ssh.config import HostConfig, UserConfig
-from shellguard.credentials.ssh.context import AgentContext, RefusalError, refusal
+from shellguard.credentials.ssh.context import ASK_USER, AgentContext, RefusalError, refusal
 from shellguard.credentials.ssh.keyring import Identity, KeyFile, UserAgent
 from shellguard.credentials.ssh.known_hosts import KnownHost
 from shellguard.credentials.ssh.requests import Bind
 from shellguard.network.groups import HostRequest
 from shellguard.policy.git.remotes import Remote
 from shellguard.policy.rules.hosts import Host, spell_host
-from shellguard.policy.verdict import Permission, Ruling
 
 KEY = "git.login"
-ASK_USER = "Ask the user to run this command."
 
 
 class Server(Struct, frozen=True):
@@ -62,16 +60,7 @@ class Logins:
         """One approval of it covers the host and the login."""
         policy = self._context.host_paths.policy
         reason = f"Git would use the user's SSH key for the project's remotes on {server.address}."
-        instead = ASK_USER if policy.git.login == "deny" else "Ask the user to approve it."
-        ruling = Ruling(
-            policy.git.login,
-            KEY,
-            policy.origin(KEY),
-            reason,
-            instead,
-            lasts=True,
-            permissions=(Permission(KEY, "allow"),),
-        )
+        ruling = self._context.ruling_on_key(KEY, policy.git.login, reason, ASK_USER)
         return HostRequest(f"{KEY} {server.address}", server.subject, ruling)
 
     def request_for(self, host: Host, port: int | None) -> HostRequest | None:

@@ -15,7 +15,6 @@ from shellguard.credentials.ssh.context import AgentContext, Launch, RefusalErro
 from shellguard.credentials.ssh.keyring import Identity, KeyFile, UserAgent
 from shellguard.credentials.ssh.requests import StartProgram
 from shellguard.network.groups import HostRequest
-from shellguard.policy.verdict import Permission, Ruling
 from shellguard.system import locations
 
 KEY = "git.signing"
@@ -58,11 +57,7 @@ class Signing:
     def request(self) -> HostRequest:
         policy = self._context.host_paths.policy
         reason = "Git would sign commits and tags with the user's key."
-        instead = _ASK_USER if policy.git.signing == "deny" else "Ask the user to approve it."
-        permissions = (Permission(KEY, "allow"),)
-        ruling = Ruling(
-            policy.git.signing, KEY, policy.origin(KEY), reason, instead, lasts=True, permissions=permissions
-        )
+        ruling = self._context.ruling_on_key(KEY, policy.git.signing, reason, _ASK_USER)
         return HostRequest(KEY, _SUBJECT, ruling)
 
     def identity(self) -> Identity:

@@ -7,8 +7,9 @@ import shlex
 from collections.abc import Callable, Sequence
 
 from shellguard.credentials.ssh.calls import SshCall
-from shellguard.credentials.ssh.context import AgentContext, Launch, RefusalError, refusal
-from shellguard.credentials.ssh.login import ASK_USER, KEY, Logins, Server
+from shellguard.credentials.ssh.context import ASK_USER, AgentContext, Launch, RefusalError, refusal
+from shellguard.credentials.ssh.known_hosts import KnownHost
+from shellguard.credentials.ssh.login import KEY, Logins, Server
 from shellguard.credentials.ssh.wrapper import PROXY_VARIABLE
 from shellguard.policy.rules.hosts import is_loopback, normalize_host
 from shellguard.system import locations
@@ -53,11 +54,12 @@ class Transport:
         for remote in filter(call.is_for, context.remotes()):
             try:
                 server = self._logins.server_of(remote)
-                config = context.share("config", self._config_for(server))
+                known, shown_keys = self._logins.known_host(server), self._logins.shown_keys(server)
+                config = context.share("config", self._config_for(server, known, shown_keys))
             except RefusalError as error:
                 foretell(error)
                 break
-            if not self._logins.known_host(server).is_listed and not self._logins.shown_keys(server):
+            if not known.is_listed and not shown_keys:
                 foretell(self._logins.unknown_host(server, None))
             variables = {} if server.config.value("proxycommand") else variables
             return Launch([program, "-F", config, *argv[1:]], variables | {"SSH_AUTH_SOCK": context.socket})
@@ -65,14 +67,14 @@ class Transport:
             return Launch([program, *options, *("-o" + each for each in self._through_proxy), *argv[1:]], variables)
         return Launch([program, *options, *argv[1:]])
 
-    def _config_for(self, server: Server) -> bytes:
+    def _config_for(self, server: Server, known: KnownHost, shown_keys: Sequence[str]) -> bytes:
         context, config = self._context, server.config
         if jump := config.value("proxyjump"):
             reason = (
                 f"It is reached through the jump host {jump}, and the user's key serves only the remotes' own hosts."
             )
             raise refusal(server.subject, KEY, reason, ASK_USER)
-        known_hosts = context.share("known_hosts", self._logins.known_host(server).as_file())
+        known_hosts = context.share("known_hosts", known.as_file())
         lines = [
             f"HostName {_path(config.value('hostname'))}",
             f"Port {config.port}",
@@ -80,7 +82,7 @@ class Transport:
             f"UserKnownHostsFile {_path(known_hosts)}",
             f"GlobalKnownHostsFile {os.devnull}",
             "UpdateHostKeys no",
-            *(f"IdentityFile {_path(path)}" for path in self._logins.shown_keys(server) or ["none"]),
+            *(f"IdentityFile {_path(path)}" for path in shown_keys or ["none"]),
             *(f"{keyword} {value}" for keyword in _CARRIED for value in config.chosen.get(keyword, ())),
             *(f"RevokedHostKeys {_quoted(path)}" for path in config.chosen.get("revokedhostkeys", ())),
             "StrictHostKeyChecking yes",  # unless the user says otherwise: an answer could not be saved

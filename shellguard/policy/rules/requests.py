@@ -62,9 +62,13 @@ class _Entry(Struct, frozen=True):
     glob: RequestGlob
     rule: RequestRule
 
+    def matches_every_likely(self, paths: PathReadings) -> bool:
+        """What it takes to let a request through: an exact match, however a server is likely to read the path."""
+        return all(self.glob.matches_path(path, loosely=False) for path in paths.likely)
+
     def matches_path(self, paths: PathReadings) -> bool:
         if self.decision == "allow":
-            return all(self.glob.matches_path(path, loosely=False) for path in paths.likely)
+            return self.matches_every_likely(paths)
         return any(self.glob.matches_path(path, loosely=True) for path in paths.possible)
 
     def is_exception_to(self, other: "_Entry", paths: PathReadings) -> bool:
@@ -77,7 +81,7 @@ class _Entry(Struct, frozen=True):
             and self.rule.rank >= other.rule.rank
             and other.glob.covers(self.glob)
             and (self.rule.rank > other.rule.rank or not self.glob.covers(other.glob))
-            and all(self.glob.matches_path(path, loosely=False) for path in paths.likely)
+            and self.matches_every_likely(paths)
         )
 
 
@@ -168,7 +172,7 @@ class RequestJudge:
             if not any(other.is_exception_to(entry, paths) for other in trusted)
         ]
         # A rule that only some server's reading matches, or an untrusted one, does not open what is otherwise refused.
-        is_listed = any(all(entry.glob.matches_path(path, loosely=False) for path in paths.likely) for entry in trusted)
+        is_listed = any(entry.matches_every_likely(paths) for entry in trusted)
         return _strictest(rulings if is_listed else [*rulings, self._unmatched(subject)])
 
     def _of_long_form(self, entries: list[_Entry], paths: PathReadings) -> list[Ruling]:
