@@ -91,6 +91,19 @@ need_ray() {
   touch "$venv/ray/ready"
 }
 
+# A whole Python of its own, with shellguard installed. Delete the folder to move on to a newer one.
+need_newest_python() {
+  local folder=$venv/newest
+  [ ! "$folder/ready" -nt "$root/pyproject.toml" ] || return 0
+  command -v micromamba >/dev/null || {
+    echo "The newest Python comes from conda-forge, which takes micromamba on PATH." >&2
+    return 1
+  }
+  [ -x "$folder/bin/python" ] || micromamba create -q -y -p "$folder" -c conda-forge python pip >/dev/null
+  "$folder/bin/python" -m pip install -q --disable-pip-version-check --root-user-action ignore -e "$root[dev]" </dev/null >&2
+  touch "$folder/ready"
+}
+
 # The oldest bubblewrap that apt has, unpacked beside the installed one. Debian 12's is 0.8.
 need_old_bubblewrap() {
   [ "$(uname)" = Linux ] && [ ! -e "$venv/bubblewrap/usr/bin/bwrap" ] && command -v apt-get >/dev/null || return 0

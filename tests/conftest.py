@@ -12,7 +12,11 @@ from world import CLIENTS, HOMES, OLD_BWRAP, ORDINARY, REPOSITORY, Installation,
 
 from shellguard.policy.testing import ImaginaryMachine
 
-SEPARATE_SUITES = {"--agents": REPOSITORY / "tests/agents", "--ray": REPOSITORY / "tests/on_ray"}
+SEPARATE_SUITES = {
+    "--afternoon": REPOSITORY / "tests/afternoon",
+    "--agents": REPOSITORY / "tests/agents",
+    "--ray": REPOSITORY / "tests/on_ray",
+}
 
 pytest_plugins = ["pytester"]
 pytest.register_assert_rewrite("faults")
@@ -23,6 +27,7 @@ settings.load_profile("seeded")
 
 
 def pytest_addoption(parser):
+    parser.addoption("--afternoon", action="store_true", help="leave an agent alone with real projects instead")
     parser.addoption("--agents", action="store_true", help="drive the real agents instead of the usual tests")
     parser.addoption("--ray", action="store_true", help="run the tests on a local Ray instead of the usual ones")
     parser.addoption("--client", choices=CLIENTS, default=CLIENTS[0], help="for the tests that do not try each one")

@@ -132,10 +132,11 @@ class Installation:
 
 
 class World:
-    def __init__(self, installation, user, parent=HOMES):
+    def __init__(self, installation, user, parent=HOMES, root=None):
         self.installation = installation
         self.user = user
-        self.root = Path(tempfile.mkdtemp(prefix="sg-", dir=parent)).resolve()
+        self.root = root or Path(tempfile.mkdtemp(prefix="sg-", dir=parent)).resolve()
+        self.root.mkdir(exist_ok=True)
         self.home = self.root / "home"
         self.project = self.home / "my project"
         self.env = {

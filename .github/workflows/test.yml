@@ -9,6 +9,7 @@ jobs:
       - uses: actions/checkout@v4
         with:
           fetch-depth: 0  # the upgrade test installs the last release from the history
+      - uses: mamba-org/setup-micromamba@v2  # for the newest Python
       - run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: sudo --preserve-env=PATH .ci/run
   macos:

@@ -4,7 +4,7 @@
 
 Each step is a command for the agent's shell tool, or [tool, input]. The tool results that the agent sends back are
 kept in RESULTS_FILE as a JSON list. For an agent without tools, the one step is ["text", the reply], and all that it
-sends is kept.
+sends is kept. Every request's body is also added, as one line, to RESULTS_FILE with the suffix `.requests`.
 """
 
 import json
@@ -129,6 +129,8 @@ def gemini(body, streams):
 class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        with open(RESULTS.with_suffix(".requests"), "ab", buffering=0) as requests:
+            requests.write(json.dumps(body).encode() + b"\n")
         path = self.path.partition("?")[0]
         if "enerateContent" in path:
             reply = gemini(body, "stream" in path)
