@@ -74,7 +74,7 @@ def _read_credential(reader: Reader, prefix: str, credential: Node) -> None:
         elif name == "header":
             value = _header(reader, key, node)
         else:
-            value = reader.convert(key, node, field_types()[name])
+            value = reader.setting(key, node, field_types()[name])
         settings[key] = Given(value, reader.origin(node))
 
 

@@ -13,8 +13,9 @@ from msgspec import Struct, inspect
 
 from shellguard.policy.files import fence, foreign, formats
 from shellguard.policy.files.document import Node, decode, parse_document
-from shellguard.policy.files.values import reader_of
+from shellguard.policy.files.values import caution, reader_of
 from shellguard.policy.model import FORMAT_VERSION, HostMount, PathGroup, PolicyError, RequestRule, Rule, Sections, Test
+from shellguard.system.redaction import redact
 
 # For each kind of list item: the key that a bare string stands for, and the keys that a file may give.
 ITEMS: dict[type, tuple[str, ...]] = {
@@ -28,6 +29,8 @@ PACK_ITEMS: dict[type, tuple[str, ...]] = {  # the keys that only a pack may giv
     Rule: ("undoable", "remote"),
     PathGroup: ("lifted_by", "only_files", "exempt", "git_actions", "git_names", "git_checks_out", "git_sets_keys"),
 }
+# The lists whose entries are command lines, in which a comma is ordinary text.
+_COMMAND_LIST = re.compile(r"command\.(?:deny|ask|allow)|ssh\.\w+_commands|tests\.\w+|container\.setup")
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
@@ -65,8 +68,8 @@ def as_written(item: Struct) -> dict[str, Any]:
     return {name: getattr(item, name) for name in ITEMS[type(item)] if getattr(item, name)}
 
 
-def suggestion(word: str, known: Collection[str]) -> str:
-    close = difflib.get_close_matches(word[:100].lower(), known, 1, 0.5)
+def suggestion(word: str, known: Collection[str], *, likeness: float = 0.5) -> str:
+    close = difflib.get_close_matches(word[:100].lower(), known, 1, likeness)
     return f'did you mean "{close[0]}"?' if close else f"the choices are {', '.join(known)}"
 
 
@@ -137,9 +140,9 @@ class Reader:
 
                 read_credentials(self, node)
             elif key == "extends":
-                self.file.extends = self.convert(key, node, inspect.ListType(inspect.StrType()))
+                self.file.extends = self.setting(key, node, inspect.ListType(inspect.StrType()))
             elif key == "lock":
-                self.file.lock = self.convert(key, node, inspect.ListType(inspect.StrType()))
+                self.file.lock = self.setting(key, node, inspect.ListType(inspect.StrType()))
                 _require_lockable(self.file.lock)
             elif key == "version":
                 if node.value not in (None, str(FORMAT_VERSION), f"{FORMAT_VERSION}.0"):
@@ -188,7 +191,7 @@ class Reader:
                 hint = hint if hint.endswith("?") else self.hint(_snake(name), fields)
                 raise self.error(node, f'unknown key "{name}" in "{section}"; {hint}')
             if node.value is not None and (node.value != "~" or node.is_quoted):
-                value = self.convert(key, node, field.type)
+                value = self.setting(key, node, field.type)
                 if (earlier := self.file.settings.get(key)) is not None:
                     value = earlier.value + value if isinstance(value, list) else earlier.value or value
                 self.file.settings[key] = Given(value, self.origin(node))
@@ -200,6 +203,16 @@ class Reader:
         if "\0" in node.value:
             raise self.error(node, f"{key} holds a NUL character")
         return node.value
+
+    def setting(self, key: str, node: Node, kind: inspect.Type) -> Any:
+        """A key's whole value. A string may stand for a list of one, but commas do not make it a longer list."""
+        is_for_list = isinstance(kind, inspect.ListType) and not _COMMAND_LIST.fullmatch(key)
+        if is_for_list and isinstance(node.value, str) and "," in re.sub(r"\{[^{}]*\}", "", node.value):
+            advice = "For several entries, write a list, as in [a, b]"
+            if not node.is_quoted:
+                raise self.error(node, f"{key} has a comma in {_kind(node)}. {advice}. For one, put quotes around it")
+            self.file.notices.append(f"{self.origin(node)}: {key}: {_kind(node)} is read as one entry. {advice}")
+        return self.convert(key, node, kind)
 
     def convert(self, key: str, node: Node, kind: inspect.Type) -> Any:
         match kind:
@@ -222,17 +235,21 @@ class Reader:
             case inspect.LiteralType(values=values):
                 word = node.value.strip().lower() if isinstance(node.value, str) else ""
                 if word not in values:
-                    choices = [str(value) for value in values]
-                    raise self.error(node, f"{key} cannot be {_kind(node)}; {suggestion(word, choices)}")
+                    # Only for a typo: "disallow" is like "allow" too.
+                    hint = suggestion(word, [str(value) for value in values], likeness=0.8)
+                    raise self.error(node, f"{key} cannot be {_kind(node)}; {hint}")
                 return word
             case inspect.BoolType():
                 if not isinstance(node.value, str) or node.value.lower() not in _BOOLEANS:
                     raise self.error(node, f"{key} must be true or false, not {_kind(node)}")
                 return _BOOLEANS[node.value.lower()]
         try:
-            return reader_of(key)(self.text(key, node))
+            value = reader_of(key)(self.text(key, node))
         except ValueError as error:
             raise self.error(node, f"{key} cannot be {_kind(node)}: {error}") from None
+        if notice := caution(key, value):
+            self.file.notices.append(f"{self.origin(node)}: {notice}")
+        return value
 
     def item(self, key: str, node: Node, kind: inspect.StructType) -> dict[str, Any]:
         names = ITEMS[kind.cls] + (PACK_ITEMS.get(kind.cls, ()) if self.file.pack else ())
@@ -266,5 +283,5 @@ def _require_lockable(entries: list[Given]) -> None:
 
 def _kind(node: Node) -> str:
     if isinstance(node.value, str):
-        return f'"{node.value[:80]}"'
+        return f'"{redact(node.value)[:80]}"'
     return "nothing" if node.value is None else "a list" if isinstance(node.value, list) else "a mapping"

@@ -2,14 +2,22 @@
 
 import re
 from collections.abc import Callable
+from itertools import pairwise
 from urllib.parse import urlsplit
 
 from shellguard.policy.files import globs
 from shellguard.policy.rules import expressions
-from shellguard.policy.rules.hosts import parse_credential_host, parse_host_rule, split_host_port
+from shellguard.policy.rules.hosts import normalize_host, parse_credential_host, parse_host_rule, split_host_port
 from shellguard.policy.rules.request_globs import RequestGlob
 
-_SECONDS = {"": 1, "ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
+_SECONDS = {
+    "ms": 0.001,
+    **dict.fromkeys(("", "s", "sec", "secs", "second", "seconds"), 1),
+    **dict.fromkeys(("m", "min", "mins", "minute", "minutes"), 60),
+    **dict.fromkeys(("h", "hr", "hrs", "hour", "hours"), 3600),
+    **dict.fromkeys(("d", "day", "days"), 86400),
+    **dict.fromkeys(("w", "week", "weeks"), 7 * 86400),
+}
 
 
 def duration(text: str) -> float:
@@ -17,6 +25,8 @@ def duration(text: str) -> float:
     joined = "".join(number + unit for number, unit in pieces)
     if not pieces or joined != text.lower().replace(" ", "") or any(unit not in _SECONDS for _, unit in pieces):
         raise ValueError("write a time such as 90s, 10m, 1h or 14d")
+    if any(not unit and _SECONDS[earlier] != 60 for (_, earlier), (_, unit) in pairwise(pieces)):
+        raise ValueError("give each number a unit, as in 1h30m")
     return sum(float(number) * _SECONDS[unit] for number, unit in pieces)
 
 
@@ -37,6 +47,12 @@ def _with_unit(read: Callable[[str], float], example: str) -> Callable[[str], fl
         return read(text)
 
     return checked
+
+
+def _retention(text: str) -> float:
+    if re.search(r"[0-9] ?M\b", text):
+        raise ValueError("M could be months or minutes. Write days, as in 90d, or min")
+    return duration(text)
 
 
 def count(text: str) -> int:
@@ -90,7 +106,7 @@ def _collector(text: str) -> str:
     expected = "write the collector's URL, such as https://otel.example.com:4318"
     try:
         url = urlsplit(text)
-        is_url = url.scheme in ("http", "https") and url.hostname and url.port != 0
+        is_url = url.scheme in ("http", "https") and normalize_host(url.hostname or "") and url.port != 0
     except ValueError:
         raise ValueError(expected) from None
     if text and not (is_url and re.fullmatch(r"[!-~]+", text)):
@@ -116,6 +132,8 @@ def _device(text: str) -> str:
     names = text.removesuffix("/").split("/")
     if names[:2] != ["", "dev"] or len(names) < 3 or {"", ".", ".."} & set(names[2:]) or not text.isprintable():
         raise ValueError("write a device's path in /dev, such as /dev/kvm or /dev/nvidia*")
+    if re.search(r"[ ,]/dev/|:/|:[rwm]+$", text):
+        raise ValueError("write one path in each entry, with no second path or mode after it")
     return globs.check_size("/".join(names))
 
 
@@ -135,7 +153,7 @@ _GLOB_LISTS = (
 _READERS: dict[str, Callable[[str], object]] = {
     "limits.timeout": duration,
     "approvals.wait": duration,
-    "undo.keep": _with_unit(duration, "d"),
+    "undo.keep": _with_unit(_retention, "d"),
     "undo.max_size": _with_unit(size, "GiB"),
     "undo.max_copy": _with_unit(size, "MiB"),
     "limits.memory": size,
@@ -161,6 +179,15 @@ _READERS: dict[str, Callable[[str], object]] = {
     "credentials.shape": _shape,
     **{f"credentials.{name}.match": _request_glob for name in ("allow", "ask", "deny")},
 }
+
+
+def caution(key: str, value: object) -> str | None:
+    """Why a valid value probably does not do what its author meant."""
+    if key in ("undo.keep", "undo.max_size", "undo.max_copy") and value == 0:
+        return f"{key} is ignored, because 0 counts as not set. Write a limit, or set undo.enabled to false"
+    if key in _GLOB_LISTS and (user := re.match(r"(~[a-z_][\w-]*)/", str(value))):
+        return f"{key}: {user[1]} is read as a name in the project, not as a home directory. Write ~/ or the full path"
+    return None
 
 
 def reader_of(key: str) -> Callable[[str], object]:

@@ -90,6 +90,8 @@ def destination_of(scheme: str, authority: str) -> tuple[Host, int]:
 
 
 def parse_host_rule(text: str) -> HostRule:
+    if re.search(r"/(?!\d)", text):  # but for the length of a network's prefix
+        raise ValueError("write only the host, without a scheme, a path or a trailing slash")
     raw_host, port = _split_port(text.strip())
     if re.fullmatch(r"[][0-9a-fA-F.:]+/\d+\]?", raw_host):
         return HostRule(ip_network(re.sub(r"[][]", "", raw_host), strict=False), port)

@@ -24,6 +24,8 @@ class RequestGlob:
             raise ValueError('write one method and a path, such as "GET /v1/*" or "* /admin/*"')
         self.method, self.path, self.operation = words[0].upper(), words[1], "".join(words[2:])
         self._prefixes = prefixes
+        if self.method in ("ANY", "ALL"):
+            raise ValueError('write * for every method, as in "* /admin/*"')
         is_unknown = self.method.isalpha() and self.method not in METHODS
         if is_unknown and (close := difflib.get_close_matches(self.method, METHODS, 1, 0.75)):
             raise ValueError(f'did you mean "{close[0]}"?')
@@ -33,6 +35,8 @@ class RequestGlob:
             raise ValueError("a rule goes by the path alone, so leave out the query")
         if re.search(r"(?<!\[)\{", _SEGMENT.sub("", self.path)):
             raise ValueError("braces stand for one whole segment, as in /users/{name}/keys")
+        if re.search(r"/(?::\w+|<[\w:]+>)(?:/|$)", self.path):
+            raise ValueError("write {name} for any one segment, as in /users/{name}/keys, or %3A for a real colon")
         if self.operation and not re.fullmatch(r"(?:query|mutation|subscription|\*)\.[\w*?\[\]]+", self.operation):
             raise ValueError("a third word is a GraphQL operation, such as query.* or mutation.addComment")
 
@@ -81,4 +85,4 @@ class RequestGlob:
 def exact_text(method: str, raw_path: str, operation: str) -> str:
     """The rule for just this request."""
     path = "%2F".join(quote(part, safe="/:@!$&'()+,;=~") for part in decoded(raw_path).split("%2F"))
-    return f"{method} {path} {operation}".rstrip()
+    return f"{method} {path.replace('/:', '/%3A')} {operation}".rstrip()

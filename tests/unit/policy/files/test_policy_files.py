@@ -56,6 +56,19 @@ BOMB = "a: &a [x, x, x, x, x, x, x, x, x]\n" + "".join(
         ("command:\n  deny: git push, git commit", 2, "several rules"),
         ("command:\n  deny:\n    git push\n    git commit", 2, "joins the lines"),
         ("command:\n  deny: [git\u00a0push]", 2, "typographic"),
+        ("undo:\n  keep: 3M", 2, "months or minutes"),
+        ("limits:\n  timeout: 1h30", 2, "each number a unit"),
+        ("network:\n  default: disallow", 2, "the choices are allow, ask, deny"),
+        ("network:\n  mode: on", 2, "the choices are filtered, off, open"),
+        ("network:\n  allow: [a.test/]", 2, "trailing slash"),
+        ("filesystem:\n  deny_read: ~/a, ~/b", 2, "write a list"),
+        ("tools:\n  deny: WebFetch,WebSearch", 2, "write a list"),
+        ("lock: network.allow, undo", 1, "write a list"),
+        ("sandbox:\n  devices: /dev/kvm /dev/fuse", 2, "one path in each entry"),
+        ("sandbox:\n  devices: ['/dev/kvm:/dev/kvm']", 2, "one path in each entry"),
+        ("sandbox:\n  devices: ['/dev/kvm:rwm']", 2, "one path in each entry"),
+        ("audit:\n  otlp_endpoint: https://${HOST}:4318", 2, "collector's URL"),
+        ("audit:\n  otlp_endpoint: https://me:dummy@a.test", 2, r"me:\[redacted\]@a.test.*without a login"),
         ("version: 2", 1, "version 1"),
         ("extends: cod", 1, 'did you mean "code"'),
         ("extends: ./missing.yaml", 1, "no such file"),
@@ -72,6 +85,35 @@ BOMB = "a: &a [x, x, x, x, x, x, x, x, x]\n" + "".join(
 def test_a_mistake_names_its_file_line_and_remedy(loads, content, line, hint):
     with pytest.raises(PolicyError, match=f"a.yaml:{line}: .*{hint}"):
         loads(content)
+
+
+@pytest.mark.parametrize(
+    ("key", "text", "value"),
+    [
+        ("undo.keep", "7 days", 7 * 86400), ("undo.keep", "1 Week 2 hours", 7 * 86400 + 7200), ("undo.keep", "3m", 180),
+        ("approvals.wait", "30 sec", 30), ("approvals.wait", "1m30", 90), ("approvals.wait", "0s", 0),
+        ("undo.max_size", "5GB", 5 * 10**9), ("undo.exclude", "'*.{a,b}'", ["*.{a,b}"]),
+        ("undo.exclude", "['a, b']", ["a, b"]), ("container.setup", "echo a, b", ["echo a, b"]),
+        ("sandbox.devices", "/dev/disk/by-path/pci-0000:00:1f", ["/dev/disk/by-path/pci-0000:00:1f"]),
+        ("audit.otlp_endpoint", "http://[::1]:4318/", "http://[::1]:4318/"),
+    ],
+)  # fmt: skip
+def test_values_as_people_type_them(loads, key, text, value):
+    policy = loads("{}:\n  {}: {}".format(*key.split("."), text))
+    assert (policy.value(key), policy.notices) == (value, [])
+
+
+@pytest.mark.parametrize(
+    ("content", "notice"),
+    [
+        ("undo: {keep: 0}", "undo.keep is ignored"),
+        ('{"tools": {"deny": "WebFetch, WebSearch"}}', 'tools.deny: "WebFetch, WebSearch" is read as one entry'),
+        ("filesystem: {deny_read: [~ann/.keys]}", "~ann is read as a name in the project"),
+    ],
+)
+def test_a_value_that_does_not_do_what_it_seems_to_gets_a_notice(loads, content, notice):
+    (given,) = loads(content).notices
+    assert "a.yaml:1: " in given and notice in given
 
 
 def test_a_huge_file_is_refused(loads):

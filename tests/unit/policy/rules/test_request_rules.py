@@ -10,6 +10,7 @@ from policy_layers import Layers, http
 from world import REPOSITORY
 
 from shellguard.policy.files.credentials import presets
+from shellguard.policy.rules.request_globs import RequestGlob, exact_text
 from shellguard.policy.rules.requests import RequestJudge
 
 FORM = "application/x-www-form-urlencoded"
@@ -247,3 +248,8 @@ def test_a_method_that_is_a_glob_gets_no_grant(preset):
     for request in (http("* /repos/a/b"), http("GET /repos/a/b?_method=*"), http("GET /repos/a/b?_method=D*")):
         ruling = preset["github"].request(request)
         assert (ruling.verdict, ruling.permissions) == ("ask", ())
+
+
+def test_the_rule_for_a_path_with_a_real_colon_matches_just_that():
+    glob = RequestGlob(exact_text("GET", "/a/:b", ""))
+    assert [glob.matches_path(path, loosely=False) for path in ("/a/:b", "/a/b")] == [True, False]
