@@ -118,7 +118,7 @@ class Agent(ABC):
         return {"type": "command", "command": self._calling(managed_programs.HOOK), "timeout": HOOK_SECONDS}
 
     def managed_obstacle(self) -> str | None:
-        """What else in the administrator's settings would keep ours from working."""
+        """What else in the administrator's settings would keep ours from working. Raises ShellguardError."""
         return None
 
     def managed_fault(self, environ: Environ) -> str | None:

@@ -28,6 +28,11 @@ class Change(Struct, frozen=True):
     after: str | None
 
 
+def _as_json(data: dict[str, Any]) -> str:
+    """A lone surrogate, which JSON allows and UTF-8 does not, stays an escape."""
+    return json.dumps(data, indent=2, ensure_ascii=False).encode(errors="backslashreplace").decode()
+
+
 def settings_text(data: dict[str, Any], path: str, before: str | None, old: dict[str, Any]) -> str:
     """The file's new text. Where it only gains keys, the old text stays, comments and all."""
     added = {key: value for key, value in data.items() if key not in old}
@@ -39,8 +44,8 @@ def settings_text(data: dict[str, Any], path: str, before: str | None, old: dict
             else yaml.safe_dump(data, sort_keys=False)
         )
     if before and without_comments(before) != before and only_adds and before.lstrip().startswith("{"):
-        return before.replace("{", json.dumps(added, indent=2, ensure_ascii=False)[:-2] + ",", 1)
-    return json.dumps(data, indent=2, ensure_ascii=False) + "\n"
+        return before.replace("{", _as_json(added)[:-2] + ",", 1)
+    return _as_json(data) + "\n"
 
 
 def _without_ours(now: Any, earlier: Any) -> Any:

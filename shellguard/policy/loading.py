@@ -8,6 +8,7 @@ from functools import lru_cache
 
 import msgspec
 
+from shellguard.policy import managed
 from shellguard.policy.agent_homes import moved_homes
 from shellguard.policy.model import Policy, PolicyError
 from shellguard.policy.sources import EXTENSIONS, Request, Sources, are_unchanged, is_file_name
@@ -69,8 +70,9 @@ def load(request: Request) -> tuple[Policy, Sources]:
         policy = builder.build()
         try:
             return msgspec.msgpack.encode(policy), builder.sources
-        except UnicodeEncodeError:
-            raise PolicyError("a policy's text, and the path to it, must be valid UTF-8") from None
+        except UnicodeEncodeError as error:
+            message = "a policy's text, and the path to it, must be valid UTF-8"
+            raise managed.broken(message) if is_within(error.object, managed.FOLDER) else PolicyError(message) from None
 
     code = [os.path.join(os.path.dirname(__file__), name) for name in ("", "files", "rules")]
     policies = locations.data_dir("policies")

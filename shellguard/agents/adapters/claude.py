@@ -127,6 +127,10 @@ class Claude(Agent):
             return f"its own tools are not guarded, because its settings have {key}"
         if len(self.wired_programs(environ)) < 2:
             return "it has only one of the shell and the hook. Run `shellguard setup claude`"
+        try:
+            claude_settings.read_managed_files()
+        except ShellguardError as error:
+            return f"cannot tell whether its managed settings let the hook run: {error}"
         return None
 
     def wire(self, run: Run) -> Wiring:

@@ -55,9 +55,17 @@ def _switch_in(settings: Settings) -> str | None:
     return "disableAllHooks" if settings.get("disableAllHooks") is True else next(_modes_on(_variables(settings)), None)
 
 
+def _managed_paths() -> list[str]:
+    return [MANAGED_DIR + "/managed-settings.json", *sorted(glob.glob(MANAGED_DIR + "/managed-settings.d/*.json"))]
+
+
 def _managed_files() -> dict[str, Settings]:
-    paths = [MANAGED_DIR + "/managed-settings.json", *sorted(glob.glob(MANAGED_DIR + "/managed-settings.d/*.json"))]
-    return {path: _read(path) for path in paths}
+    return {path: _read(path) for path in _managed_paths()}
+
+
+def read_managed_files() -> dict[str, Settings]:
+    """Raises ShellguardError for one that cannot be read, since it may hold a key that switches hooks off."""
+    return {path: read_settings(path)[1] for path in _managed_paths()}
 
 
 def pinned_variables(own_path: str) -> dict[str, str]:
@@ -68,7 +76,7 @@ def pinned_variables(own_path: str) -> dict[str, str]:
 
 
 def obstacle_to_managed_hook() -> str | None:
-    return _obstacle_in(_managed_files(), has_our_hook=True)
+    return _obstacle_in(read_managed_files(), has_our_hook=True)
 
 
 def managed_obstacle(config_dir: str) -> str | None:

@@ -109,6 +109,14 @@ class Builder:
         return self.find(os.path.join(self.request.original or self.request.project, ".shellguard"))
 
     def build(self) -> Policy:
+        try:
+            return self._build()
+        except PolicyError as error:  # some faults of a managed file show only once all is merged
+            if str(error).startswith(tuple(f"{path}:" for path in self._managed_files)):
+                raise managed.broken(str(error)) from None
+            raise
+
+    def _build(self) -> Policy:
         request = self.request
         own = None if request.is_test else self._managed_layer()
         layers: list[_Layer] = []

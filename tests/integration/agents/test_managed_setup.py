@@ -99,6 +99,7 @@ def test_undo_keeps_what_was_added_under_a_table_of_ours(world):
     ("agent", "name", "text", "message"),
     [
         ("claude", "claude-code/managed-settings.json", '{"disableAllHooks": true}', "sets disableAllHooks"),
+        ("claude", "claude-code/managed-settings.json", "{broken", "managed-settings.json cannot be read"),
         ("codex", REQUIREMENTS, "[features]\nhooks = false\n", "sets features.hooks to false, where shellguard needs true"),
         ("codex", REQUIREMENTS, 'allowed_sandbox_modes = ["read-only"]', "allowed_sandbox_modes without"),
         ("codex", REQUIREMENTS, "features = {apps = false}", "Merge this in"),
@@ -233,3 +234,20 @@ def test_a_refusal_is_recorded_though_the_other_hook_has_allowed_the_call(world)
     for mode in ("build", "plan"):
         call(world, HOOK, "claude", "Write", {"file_path": "a"}, env={"SHELLGUARD_MODE": mode})
     assert [record["verdict"] for record in world.log("command")] == ["deny"]
+
+
+def test_a_lone_surrogate_in_the_administrators_settings_stays(world):
+    path = write(world, FILES["gemini"], r'{"a": "\ud83d"}')
+    wire(world, "gemini")
+    assert json.loads(path.read_text())["a"] == "\ud83d"
+
+
+def test_doctor_names_managed_settings_of_claude_that_cannot_be_parsed(world):
+    world.cli("setup", "claude", check=True)
+    wire(world, "claude")
+    write(world, "claude-code/managed-settings.d/10-team.json", "{broken")
+    state, detail = doctor(world, "claude")
+    assert (state, "wired for every user: /etc/claude-code/managed-settings.d/10-team.json cannot" in detail) == ("warning", True)  # fmt: skip
+    assert set_up(world, "claude", "--undo").returncode == 0
+    state, detail = doctor(world, "claude")
+    assert (state, "10-team.json cannot be read" in detail) == ("warning", True)

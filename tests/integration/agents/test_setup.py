@@ -32,3 +32,9 @@ def test_undo_keeps_later_edits_and_a_broken_file_is_left_alone(world):
     assert json.loads(path.read_text()) == {"env": {"CLAUDE_CODE_SHELL": "zsh"}, "later": 1}
     path.write_text("{broken")
     assert (world.cli("setup", "claude").returncode, path.read_text()) == (2, "{broken")
+
+
+def test_a_lone_surrogate_in_the_settings_stays_an_escape(world):
+    path = world.write("~/.claude/settings.json", r'{"a": "\ud83d é", "b": "\udc80"}')
+    world.cli("setup", "claude", check=True)
+    assert r'"a": "\ud83d é",' in path.read_text() and r'"b": "\udc80",' in path.read_text()

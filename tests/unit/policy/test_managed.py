@@ -188,12 +188,27 @@ def test_drop_ins_apply_in_order_and_are_noticed(team):
 
 @pytest.mark.parametrize(
     ("text", "cause"),
-    [("command: {", "policy.yaml:"), ("lock: [network.alow]", 'did you mean "network.allow"'), ("extends: ~/mine.yaml", "only files in"), ("command: {disable: [nothing]}", "nothing built in")],
+    [("command: {", "policy.yaml:"), ("lock: [network.alow]", 'did you mean "network.allow"'), ("extends: ~/mine.yaml", "only files in"), ("command: {disable: [nothing]}", "nothing built in"),
+     ("filesystem: {disable: [nothing]}", "nothing built in"), ("credentials: {pay: {hosts: [a.test]}}", 'needs "from"')],
 )  # fmt: skip
 def test_a_broken_one_stops_every_policy(team, text, cause):
     team.manage(text)
-    with pytest.raises(PolicyError, match=cause):
+    with pytest.raises(PolicyError, match=f"{cause}.* until an administrator mends the managed policy.$"):
         team.under(policy="code")
+
+
+def test_a_users_mistake_is_not_put_down_to_the_administrator(team):
+    team.manage("command: {deny: [a]}")
+    with pytest.raises(PolicyError, match="nothing built in") as error:
+        team.write("command: {disable: [nothing]}")
+    assert "administrator" not in str(error.value)
+
+
+@pytest.mark.linux
+def test_a_managed_files_name_must_be_utf8(team):
+    team.manage("command: {deny: [a]}", "policy.d/\udce9.yaml")
+    with pytest.raises(PolicyError, match=r"valid UTF-8.* until an administrator"):
+        team.under()
 
 
 def test_nobody_else_can_lock(team):
