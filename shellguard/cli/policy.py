@@ -14,9 +14,10 @@ from shellguard.policy import loading
 from shellguard.policy.files import fence, importing, trust
 from shellguard.policy.files.converters.trial import as_yaml
 from shellguard.policy.files.kept import KeptPolicy
-from shellguard.policy.files.layers import Builder, bundled, project_policy
+from shellguard.policy.files.layers import Builder, project_policy
 from shellguard.policy.files.reader import as_written, keys
 from shellguard.policy.files.schema import json_schema
+from shellguard.policy.files.shipped import bundled
 from shellguard.policy.model import FORMAT_VERSION, Credential, PathGroup, Policy, PolicyError, Rule
 from shellguard.policy.sources import read_file
 from shellguard.system.errors import ONLY_JUDGES, ShellguardError

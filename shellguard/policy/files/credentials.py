@@ -1,7 +1,6 @@
 """Makes a policy's credentials of its merged settings and the presets."""
 
 import os
-from collections.abc import Callable
 from typing import Any
 
 import msgspec
@@ -9,7 +8,8 @@ from msgspec.structs import replace
 
 from shellguard.analysis.values import escape_glob
 from shellguard.policy.files.merge import Settings
-from shellguard.policy.files.reader import Given, PolicyFile, suggestion
+from shellguard.policy.files.reader import Given, suggestion
+from shellguard.policy.files.shipped import read_bundled
 from shellguard.policy.model import Credential, PathGroup, Policy, PolicyError, RequestRule, SecretSource
 from shellguard.policy.rules.request_globs import RequestGlob
 from shellguard.policy.sources import Request
@@ -24,9 +24,7 @@ def presets() -> dict[str, str]:
     return {name.removesuffix(".yaml"): os.path.join(folder, name) for name in sorted(os.listdir(folder))}
 
 
-def with_credentials(
-    policy: Policy, settings: Settings, request: Request, read_preset: Callable[[str], PolicyFile]
-) -> Policy:
+def with_credentials(policy: Policy, settings: Settings, request: Request) -> Policy:
     """With the files that hold their secrets hidden, too. Raises PolicyError."""
     by_name = _by_name(settings)
     credentials, origins, notices = {}, dict(policy.origins), list(policy.notices)
@@ -35,7 +33,7 @@ def with_credentials(
         if (wanted := settings.get(f"credentials.{name}")) is None:
             continue  # a grant that has outlived its credential
         path = presets().get(name)
-        preset = _by_name(read_preset(path).settings)[name] if path else {}
+        preset = _by_name(read_bundled(path).settings)[name] if path else {}
         credential = _filled_in(own, preset, wanted.origin)
         _require_complete(name, credential)
         if not (credential.env or credential.header or _is_of_registries(credential)):

@@ -59,6 +59,8 @@ def _from_policy(content: bytes, name: str) -> tuple[dict[str, Any], list[str]]:
             fields |= {field: list(value) if isinstance(value, tuple) else value} if field else {}
         elif value != []:
             policy.setdefault(section, {})[field] = value
+    if not (file.settings or file.extends or file.notices):
+        return policy, [f"{name} holds no settings, so the policy is empty"]
     return policy, file.notices
 
 

@@ -241,3 +241,7 @@ def test_the_environment_is_an_allow_list(loads, content, more):
     policy = loads(content)
     assert set(clean_environment(ENVIRONMENT, policy)) == USUAL | more
     assert bool(policy.notices) == ("passthrough_all" in content)
+
+
+def test_importing_an_empty_file_says_so():
+    assert importing.convert(b"", "a.json") == ({"version": 1}, ["a.json holds no settings, so the policy is empty"])
