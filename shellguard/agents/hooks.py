@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 from msgspec import Struct
 from msgspec.structs import replace
 
-from shellguard.agents import twins
+from shellguard.agents import duplicate_hooks
 from shellguard.agents.base import Agent
 from shellguard.agents.calls import Answer, Call, Hidden
 from shellguard.agents.registry import agent_called
@@ -102,7 +102,7 @@ def respond(
         raise ShellguardError("the hook's input is not a JSON object")
     call = agent.read_call(payload)
     call = replace(call, cwd=caller.realpath(os.path.join(caller.cwd, call.cwd)))
-    hook = _Hook(agent, call, caller, record_edit, twins.call_key(payload, data))
+    hook = _Hook(agent, call, caller, record_edit, duplicate_hooks.call_key(payload, data))
     reply = agent.reply(call, hook.after_tool() if call.is_over else hook.before_tool(rewrites=rewrites))
     return Response("" if reply is None else json.dumps(reply) + "\n", hook.warnings, hook.commands_session)
 
@@ -153,7 +153,7 @@ class _Hook:
 
     def _records(self, what: Literal["edit", "refusal"]) -> bool:
         """Not if the agent has another hook of ours, and that one does."""
-        return twins.is_first(self._key and f"{self._key}-{what}", self._request.state_dir)
+        return duplicate_hooks.is_first(self._key and f"{self._key}-{what}", self._request.state_dir)
 
     def _is_hidden(self, path: str) -> bool:
         return self._path_policy.is_secret(self._realpath(path))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Literal
 
 from msgspec import Struct
@@ -80,6 +80,13 @@ class Invocation(Struct):
     def is_spelled(self) -> bool:
         """Whether its words are the very ones that the program will get."""
         return all(is_known(word) and not isinstance(word, Several) for word in self.argv)
+
+    def launchers(self) -> Iterator[Invocation]:
+        """The command that starts it, the one that starts that, and so on."""
+        launcher = self.launcher
+        while launcher:
+            yield launcher
+            launcher = launcher.launcher
 
 
 class Analysis(Struct, frozen=True):

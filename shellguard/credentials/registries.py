@@ -15,8 +15,8 @@ from shellguard.policy.model import Credential, PolicyError
 from shellguard.policy.rules.hosts import Host
 from shellguard.policy.rules.paths import PathPolicy
 from shellguard.policy.rules.reach import AgentReach
-from shellguard.policy.rules.readings import AmbiguousPathError, decoded, path_readings
 from shellguard.policy.rules.registry_files import URL_LOGIN, settings_files
+from shellguard.policy.rules.request_variants import AmbiguousPathError, decoded, path_variants
 from shellguard.policy.rules.requests import HttpRequest, RequestJudge
 from shellguard.policy.sources import read_file
 from shellguard.policy.verdict import Ruling
@@ -78,7 +78,7 @@ class RegistryBinding(Binding):
         """The one with the longest path that holds the request's, however a server reads that."""
         logins = self._at(request.host, request.port)
         try:
-            paths = path_readings(request.path, request.headers).possible
+            paths = path_variants(request.path, request.headers).possible
         except AmbiguousPathError:
             return None
         fitting = [login for login in logins if all(_is_under(path, login) for path in paths)]

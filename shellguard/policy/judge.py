@@ -20,12 +20,12 @@ from shellguard.policy.model import STRICTNESS, Decision
 from shellguard.policy.rules import secrets
 from shellguard.policy.rules.budget import Budget, TooSlowError
 from shellguard.policy.rules.caches import clears_cache
+from shellguard.policy.rules.delete_hints import with_delete_hint
 from shellguard.policy.rules.deletes import locate
 from shellguard.policy.rules.matching import glob_matches
 from shellguard.policy.rules.paths import PathPolicy
 from shellguard.policy.rules.remote import RemoteJudge, sender_of
 from shellguard.policy.rules.rulebook import Entry, Rulebook
-from shellguard.policy.rules.slips import explained
 from shellguard.policy.verdict import ALLOWED, CommandVerdict, Problem, Ruling, Verdict, refusal_of, ruling_of
 from shellguard.syntax import BashSyntaxError, ParseError
 
@@ -131,7 +131,7 @@ class Judge:
             for rule, _ in found.standing
         ]
         if rulings and invocation.accesses:
-            rulings = [explained(each, invocation, line or (), self.path_policy) for each in rulings]
+            rulings = [with_delete_hint(each, invocation, line or (), self.path_policy) for each in rulings]
         rulings += self._file_rulings(invocation, line or [invocation])
         if invocation.parsed.program == "ssh" and invocation.kind == "program":
             rulings.append(self._remote.connection(invocation))

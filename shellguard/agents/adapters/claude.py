@@ -137,9 +137,8 @@ class Claude(Agent):
         from shellguard.agents.adapters import claude_settings
 
         settings = self.settings(run.environ)
-        if (
-            run.skips_prompts
-        ):  # where our hook is silent about a command, the shim decides. Auto mode would stop at a dialog
+        if run.skips_prompts:
+            # Where our hook is silent about a command, the shim decides. Auto mode would stop at a dialog.
             settings["permissions"] = {"allow": ["Bash"], "defaultMode": "default"}
         shim = shim_path(run.environ)
         variables = {"SHELL": shim, "CLAUDE_CODE_SHELL": shim, "CLAUDE_CODE_TMPDIR": run.environ["TMPDIR"]}

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 
 from shellguard.agents.adapters.claude import MANAGED_DIR
 from shellguard.agents.base import Environ, Run, Settings
+from shellguard.agents.lookup import mapping_at
 from shellguard.agents.ownership import is_ours, merged
 from shellguard.agents.settings_files import parse_settings, read_settings
 from shellguard.system import locations
@@ -29,7 +30,7 @@ def _unguarded(cause: str, remedy: str) -> ShellguardError:
 
 
 def _variables(settings: Settings) -> Settings:
-    return variables if isinstance(variables := settings.get("env"), dict) else {}
+    return mapping_at(settings, "env")
 
 
 def _modes_on(variables: Environ) -> Iterator[str]:
@@ -129,7 +130,7 @@ def _given(value: str, cwd: str) -> Settings:
         raise ShellguardError(f"--settings names {path}, which does not exist")
     # A rule's `/path` starts at the folder of its file, and the copy lies elsewhere. `//path` is absolute.
     folder = os.path.dirname(path).rstrip("/")
-    for rules in permissions.values() if isinstance(permissions := settings.get("permissions"), dict) else ():
+    for rules in mapping_at(settings, "permissions").values():
         if isinstance(rules, list):
             rules[:] = [
                 _RULE_FROM_FILE.sub(lambda rule: f"{rule[1]}/{folder}/", each) if isinstance(each, str) else each
@@ -189,6 +190,6 @@ def _keep_other_hooks_off(users: list[Settings], projects: list[Settings]) -> No
 
 
 def _has_other_hooks(settings: Settings) -> bool:
-    events = hooks.values() if isinstance(hooks := settings.get("hooks"), dict) else ()
+    events = mapping_at(settings, "hooks").values()
     entries = (entry for event in events if isinstance(event, list) for entry in event)
     return bool(settings.get("enabledPlugins")) or not all(map(is_ours, entries))

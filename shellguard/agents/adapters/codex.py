@@ -16,6 +16,7 @@ from msgspec.structs import replace
 from shellguard import __version__
 from shellguard.agents.base import Agent, Environ, Run, Settings, Wiring
 from shellguard.agents.calls import Answer, Call
+from shellguard.agents.lookup import mapping_at
 from shellguard.agents.managed.toml_lines import inline
 from shellguard.agents.options import before_operands, option_values
 from shellguard.agents.ownership import is_ours, merged
@@ -68,10 +69,6 @@ def listed_hooks(
     return []
 
 
-def _table(settings: Settings, key: str) -> Settings:
-    return table if isinstance(table := settings.get(key), dict) else {}
-
-
 @contextmanager
 def _environ_to_ask_in(run: Run) -> Iterator[Environ]:
     """With the user's own CODEX_HOME, or else a scratch one with only the settings that decide whether a hook runs.
@@ -84,9 +81,8 @@ def _environ_to_ask_in(run: Run) -> Iterator[Environ]:
     from shellguard.agents.settings_files import read_settings
 
     home = agent_home("CODEX", run.environ)
-    home = (
-        os.path.realpath(home) if run.environ.get("CODEX_HOME") else home
-    )  # as Codex spells it in its record of trust
+    if run.environ.get("CODEX_HOME"):
+        home = os.path.realpath(home)  # as Codex spells it in its record of trust
     names = [] if "--ignore-user-config" in before_operands(run.arguments) else ["config.toml"]
     names += [f"{profile}.config.toml" for profile in option_values(run.arguments, "-p", "--profile")]
     if names == ["config.toml"] and not run.is_confined:
@@ -96,12 +92,12 @@ def _environ_to_ask_in(run: Run) -> Iterator[Environ]:
     for name in names:
         config = merged(config, read_settings(os.path.join(home, name))[1])
     with TemporaryDirectory(dir=os.path.realpath(run.folder)) as scratch:
-        hooks, features = _table(config, "hooks"), _table(config, "features")
-        trust = {key.replace(home + "/", scratch + "/", 1): each for key, each in _table(hooks, "state").items()}
+        hooks, features = mapping_at(config, "hooks"), mapping_at(config, "features")
+        trust = {key.replace(home + "/", scratch + "/", 1): each for key, each in mapping_at(hooks, "state").items()}
         kept = {
             "hooks": hooks | {"state": trust},
             "features": {key: each for key, each in features.items() if key.endswith("hooks")} | {"plugins": False},
-            "projects": _table(config, "projects"),  # a trusted one's own settings count
+            "projects": mapping_at(config, "projects"),  # a trusted one's own settings count
         }
         text = "".join(f"{key} = {inline(table)}\n" for key, table in kept.items())
         locations.write_atomically(scratch + "/config.toml", text.encode(), syncs=False)
@@ -155,7 +151,7 @@ class Codex(Agent):
         required = read_settings(self.managed_path)[1]
         if isinstance(modes := required.get("allowed_sandbox_modes"), list) and _FULL_ACCESS not in modes:
             return f"{self.managed_path} has allowed_sandbox_modes without {_FULL_ACCESS}, which our sandbox needs"
-        if _table(required, "features").get("codex_hooks") is False:
+        if mapping_at(required, "features").get("codex_hooks") is False:
             return f"{self.managed_path} turns features.codex_hooks off"
         if read_settings(path := "/etc/codex/managed_config.toml")[1].get("sandbox_mode", _FULL_ACCESS) != _FULL_ACCESS:
             return f"{path} sets a sandbox_mode in which our sandbox cannot start"

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from shellguard.agents.base import Agent, Environ, Run, Settings, Wiring
 from shellguard.agents.calls import Answer, Call, Effects, Hidden, Reader, reads, runs, searches, strings_at, writes
+from shellguard.agents.lookup import mapping_at
 from shellguard.agents.options import option_values
 from shellguard.client.shim import shim_path
 from shellguard.policy.agent_homes import agent_home
@@ -62,8 +63,7 @@ def _config(folders: _Folders) -> Settings:
 
 def _plugin_states(config: Settings) -> Settings:
     """By each plugin's folder."""
-    states = config.get("plugins")
-    return states if isinstance(states, dict) else {}
+    return mapping_at(config, "plugins")
 
 
 def _names_in(folder: str) -> list[str]:
@@ -97,8 +97,7 @@ def _reads_image(call: Call) -> Effects:
 
 def _uses_document(call: Call) -> Effects:
     effects = (writes if call.input.get("operation") in _DOCUMENT_WRITES else reads)("path")(call)
-    params = call.input.get("params")
-    images = strings_at(replace(call, input=params), "image_path") if isinstance(params, dict) else []
+    images = strings_at(replace(call, input=mapping_at(call.input, "params")), "image_path")
     return replace(effects, reads=[*effects.reads, *images])
 
 

@@ -27,6 +27,7 @@ from shellguard.agents.calls import (
     searches,
     writes,
 )
+from shellguard.agents.lookup import value_at
 from shellguard.agents.options import before_operands
 from shellguard.agents.ownership import merged
 from shellguard.client.shim import shim_path
@@ -169,7 +170,7 @@ class Qwen(Agent):
 
         layers = {path: read_settings(path)[1] for path in (defaults, self.settings_path(environ), system)}
         for path, layer in layers.items():
-            if isinstance(tools := layer.get("tools"), dict) and tools.get("executionSandbox"):
+            if value_at(layer, "tools", "executionSandbox"):
                 raise ShellguardError(
                     f"tools.executionSandbox in {path} makes Qwen Code run commands past shellguard's shell"
                 )

@@ -42,9 +42,8 @@ def clears_cache(access: Access, cwds: Sequence[str], path_policy: PathPolicy) -
 
 
 def _is_cache(path: str, path_policy: PathPolicy) -> bool:
-    folder = re.sub(
-        r"(?s)/[^/]*[*?[\u2026].*", "", sketch(path)
-    )  # all that a glob or an unknown name can mean is in it
+    # All that a glob or an unknown name can mean is in this folder.
+    folder = re.sub(r"(?s)/[^/]*[*?[\u2026].*", "", sketch(path))
     real = (path_policy.project, *path_policy.writable)
     holds_real = any(is_within(each, folder or "/") for each in (*real, path_policy.home))
     if holds_real or any(is_within(path, each) for each in real):

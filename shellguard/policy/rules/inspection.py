@@ -165,12 +165,10 @@ def _is_redirectable(rule: Rule, invocation: Invocation) -> bool:
 
 def _gate_sees(rule: Rule, invocation: Invocation) -> bool:
     """Whether the rule will match again as the program starts. The gate sees no input, and spares some callers."""
-    launcher = invocation.launcher
-    while launcher:
+    for launcher in invocation.launchers():
         scripts = [access.path for access in launcher.accesses]
         if any(name.rpartition("/")[2] in rule.spares for name in (launcher.parsed.program, *scripts)):
             return False
-        launcher = launcher.launcher
     return not (rule.contains and invocation.stdin.text != UNKNOWN)
 
 

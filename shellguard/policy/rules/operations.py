@@ -8,7 +8,7 @@ from urllib.parse import parse_qsl
 from graphql import GraphQLError
 from graphql.language import ast, parse
 
-from shellguard.policy.rules.readings import form_fields, is_form
+from shellguard.policy.rules.request_variants import form_fields, is_form
 
 _MAX_TOKENS = 20_000  # in all of a request's documents
 _MAX_DOCUMENTS = 20

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 from msgspec.structs import replace
 
 from shellguard.analysis.launchers import ssh_host, ssh_options
@@ -64,7 +62,7 @@ class RemoteJudge:
         if is_settled and (remote.by_ssh or remote.is_beyond_ssh):
             return []
         asking = [rule for rule, _ in self._rules.match(invocation, budget).standing if rule.remote]
-        if asking and any(self._is_spelled_out(each, budget) for each in _launchers(invocation)):
+        if asking and any(self._is_spelled_out(each, budget) for each in invocation.launchers()):
             return []
         return [replace(ruling_of(rule), verdict="ask", is_undoable=False) for rule in asking]
 
@@ -106,12 +104,7 @@ def _names_whole_command(pattern: Pattern) -> bool:
 
 def sender_of(invocation: Invocation) -> Invocation | None:
     """The command on this machine that has a remote one run."""
-    return next((each for each in _launchers(invocation) if not each.remote), None) if invocation.remote else None
-
-
-def _launchers(invocation: Invocation) -> Iterator[Invocation]:
-    while invocation.launcher:
-        yield (invocation := invocation.launcher)
+    return next((each for each in invocation.launchers() if not each.remote), None) if invocation.remote else None
 
 
 def _without_home(invocation: Invocation) -> Invocation:

@@ -8,7 +8,7 @@ from functools import cached_property
 from urllib.parse import quote
 
 from shellguard.analysis.values import escape_glob
-from shellguard.policy.rules.readings import decoded
+from shellguard.policy.rules.request_variants import decoded
 
 METHODS = ("GET", "HEAD", "OPTIONS", "POST", "PUT", "PATCH", "DELETE")
 _SEGMENT = re.compile(r"(?<=/)\{[\w-]*\}(?=/|$)")

@@ -8,15 +8,15 @@ from msgspec.structs import replace
 
 from shellguard.policy.model import STRICTNESS, Credential, Decision, RequestRule
 from shellguard.policy.rules.hosts import Host, parse_credential_host, spell_host
-from shellguard.policy.rules.readings import (
+from shellguard.policy.rules.request_globs import METHODS, RequestGlob, exact_text
+from shellguard.policy.rules.request_variants import (
     AmbiguousPathError,
-    PathReadings,
+    PathVariants,
     form_methods,
     is_form,
-    method_readings,
-    path_readings,
+    method_variants,
+    path_variants,
 )
-from shellguard.policy.rules.request_globs import METHODS, RequestGlob, exact_text
 from shellguard.policy.verdict import Permission, Ruling
 
 _ECHOING_METHODS = {"TRACE", "TRACK"}
@@ -62,16 +62,16 @@ class _Entry(Struct, frozen=True):
     glob: RequestGlob
     rule: RequestRule
 
-    def matches_every_likely(self, paths: PathReadings) -> bool:
+    def matches_every_likely(self, paths: PathVariants) -> bool:
         """What it takes to let a request through: an exact match, however a server is likely to read the path."""
         return all(self.glob.matches_path(path, loosely=False) for path in paths.likely)
 
-    def matches_path(self, paths: PathReadings) -> bool:
+    def matches_path(self, paths: PathVariants) -> bool:
         if self.decision == "allow":
             return self.matches_every_likely(paths)
         return any(self.glob.matches_path(path, loosely=True) for path in paths.possible)
 
-    def is_exception_to(self, other: "_Entry", paths: PathReadings) -> bool:
+    def is_exception_to(self, other: "_Entry", paths: PathVariants) -> bool:
         """Of two equal rules the later file's wins, and within one file the stricter."""
         return (
             self.rule.is_trusted
@@ -109,13 +109,13 @@ class RequestJudge:
 
     def request(self, request: HttpRequest) -> Ruling:
         """Waits for the body only if the verdict may depend on it."""
-        methods = method_readings(request.method, request.query, request.headers)
+        methods = method_variants(request.method, request.query, request.headers)
         if methods & _ECHOING_METHODS:
             return self._ruling("deny", "trace", "A server answers TRACE with the request, the secret included.")
         if not self._entries:
             return self._unmatched(f"{request.method} {request.path}")
         try:
-            paths = path_readings(request.path, request.headers)
+            paths = path_variants(request.path, request.headers)
         except AmbiguousPathError as error:
             reason = f"The path has {error}, so servers differ in where it leads."
             return replace(self._ruling("deny", "path", reason), instead="Write the path plainly.")
@@ -143,7 +143,7 @@ class RequestJudge:
         return _combined(rulings)
 
     def _judge(
-        self, request: HttpRequest, entries: list[_Entry], paths: PathReadings, method: str, operation: str
+        self, request: HttpRequest, entries: list[_Entry], paths: PathVariants, method: str, operation: str
     ) -> Ruling:
         subject = f"{method} {request.path} {operation}".rstrip()
         matching = [
@@ -164,7 +164,7 @@ class RequestJudge:
             return replace(ruling, permissions=(Permission(f"credentials.{self._name}.allow", text),))
         return ruling
 
-    def _decide(self, matching: list[_Entry], paths: PathReadings, subject: str) -> Ruling:
+    def _decide(self, matching: list[_Entry], paths: PathVariants, subject: str) -> Ruling:
         trusted = [entry for entry in matching if entry.rule.is_trusted]
         rulings = [
             self._listed(entry, subject)
@@ -175,7 +175,7 @@ class RequestJudge:
         is_listed = any(entry.matches_every_likely(paths) for entry in trusted)
         return _strictest(rulings if is_listed else [*rulings, self._unmatched(subject)])
 
-    def _of_long_form(self, entries: list[_Entry], paths: PathReadings) -> list[Ruling]:
+    def _of_long_form(self, entries: list[_Entry], paths: PathVariants) -> list[Ruling]:
         """Its `_method` cannot be read. Large uploads are common, so only a rule about this path stops it."""
         for method in METHODS:
             matching = [entry for entry in entries if entry.glob.matches_method(method) and not entry.glob.operation]

@@ -57,10 +57,8 @@ def may_be_found_elsewhere(access: Access, reader: Invocation, path_policy: Path
         places = [f"{folder}/{access.path}" for folder in reader.search_path.split(":") if folder]
         if any(not (is_known(each) and each.startswith("/") and path_policy.files.is_absent(each)) for each in places):
             return True
-    launcher = reader.launcher
-    while launcher and launcher.parsed.program != "parallel":  # its --workdir is not followed
-        launcher = launcher.launcher
-    return launcher is not None or UNKNOWN in reader.cwds
+    # The --workdir of `parallel` is not followed.
+    return UNKNOWN in reader.cwds or any(each.parsed.program == "parallel" for each in reader.launchers())
 
 
 def bringer_of(

@@ -1,7 +1,6 @@
 """What a project's tools need, by the signs that `policies/tools/projects.yaml` lists."""
 
 import glob
-import os
 import re
 from collections.abc import Iterator, Mapping
 from functools import cache
@@ -13,7 +12,7 @@ from shellguard.policy.environment import clean_environment
 from shellguard.policy.starter.needs import Connections, Finding, Proposal, Remark, endpoint_of
 from shellguard.policy.starter.project import Project
 from shellguard.policy.verdict import Permission
-from shellguard.system import locations
+from shellguard.system.cache import shipped_yaml
 
 
 class Sign(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -35,8 +34,7 @@ class Sign(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
 @cache
 def signs() -> dict[str, Sign]:
-    with open(os.path.join(locations.data_dir("policies"), "tools", "projects.yaml"), "rb") as file:
-        return msgspec.yaml.decode(file.read(), type=dict[str, Sign])
+    return msgspec.convert(shipped_yaml("tools/projects.yaml"), dict[str, Sign])
 
 
 def findings(project: Project, folder: str, environ: Mapping[str, str]) -> Iterator[Finding]:

@@ -128,9 +128,8 @@ class Gemini(Agent):
 
     def unwrap(self, text: str) -> Wrapper | None:
         if exact := _WRAPPER.fullmatch(text):
-            with suppress(
-                ParseError
-            ):  # pasted in unquoted, a command that does not parse alone could close the subshell
+            # Pasted in unquoted, a command that does not parse alone could close the subshell.
+            with suppress(ParseError):
                 parse(exact[3])
                 return Wrapper(text, exact[3], exact.span(3), exact[1], folder=exact[2])
         if "_bgpids_file=" in text[:4096] and (similar := _OTHER_VERSION.search(text)):

@@ -6,8 +6,8 @@ import shutil
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 
-from shellguard.agents.adapters.gemini.switches import value_at
 from shellguard.agents.base import Settings
+from shellguard.agents.lookup import value_at
 from shellguard.agents.ownership import merged
 from shellguard.agents.settings_files import read_settings
 from shellguard.agents.setup import settings_text

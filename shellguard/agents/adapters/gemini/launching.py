@@ -6,8 +6,9 @@ from functools import partial
 
 from shellguard.agents.adapters.gemini import EXTENSION, SCREENS, STEERING, Gemini
 from shellguard.agents.adapters.gemini.home import StandInHome
-from shellguard.agents.adapters.gemini.switches import extension_switch, hook_switch, settings_layers, value_at
+from shellguard.agents.adapters.gemini.switches import extension_switch, hook_switch, settings_layers
 from shellguard.agents.base import Run, Settings, Wiring
+from shellguard.agents.lookup import value_at
 from shellguard.agents.options import before_operands
 from shellguard.agents.settings_files import read_settings
 from shellguard.client.shim import shim_path

@@ -11,6 +11,7 @@ from typing import Any
 
 from shellguard.agents.adapters.gemini.names import search_root
 from shellguard.agents.calls import Call
+from shellguard.agents.lookup import value_at
 from shellguard.system.errors import ShellguardError
 
 IsHidden = Callable[[str], bool]
@@ -30,7 +31,7 @@ def _unquoted(path: str) -> str:
 
 def _matches_left(call: Call, text: str, display: Any, is_hidden: IsHidden) -> str | None:
     root = search_root(call)
-    matches = display.get("matches") or [] if isinstance(display, dict) else []
+    matches = value_at(display, "matches") or []
     paths = {match["filePath"]: match["absolutePath"] for match in matches}
 
     def path_of(name: str) -> str:

@@ -1,10 +1,10 @@
 """The settings of Gemini CLI that keep our hook from running."""
 
 import os
-from typing import Any
 
 from shellguard.agents.adapters.gemini import SYSTEM_SETTINGS
 from shellguard.agents.base import Environ, Settings
+from shellguard.agents.lookup import value_at
 from shellguard.agents.ownership import is_ours
 from shellguard.agents.settings_files import read_settings
 from shellguard.policy.agent_homes import agent_home
@@ -16,12 +16,6 @@ def settings_layers(environ: Environ, cwd: str) -> dict[str, Settings]:
     defaults = environ.get("GEMINI_CLI_SYSTEM_DEFAULTS_PATH") or os.path.dirname(system) + "/system-defaults.json"
     paths = (defaults, agent_home("GEMINI", environ) + "/settings.json", cwd + "/.gemini/settings.json", system)
     return {path: read_settings(path)[1] for path in paths}
-
-
-def value_at(settings: Any, *keys: str) -> Any:
-    for key in keys:
-        settings = settings.get(key) if isinstance(settings, dict) else None
-    return settings
 
 
 def hook_switch(layers: dict[str, Settings]) -> str | None:

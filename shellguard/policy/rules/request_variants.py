@@ -6,7 +6,7 @@ from urllib.parse import parse_qsl, unquote
 
 from msgspec import Struct
 
-_MAX_READINGS = 64
+_MAX_VARIANTS = 64
 _OVERRIDE_HEADERS = ("x-http-method-override", "x-http-method", "x-method-override")
 _PATH_HEADERS = ("x-original-url", "x-rewrite-url")
 _METHOD_FIELD = re.compile(r"\s*[_.]method", re.IGNORECASE)  # PHP reads a dot in a name as an underscore
@@ -17,7 +17,7 @@ class AmbiguousPathError(ValueError):
     """The message says what the path has."""
 
 
-class PathReadings(Struct, frozen=True):
+class PathVariants(Struct, frozen=True):
     likely: frozenset[str]  # with an encoded slash left as part of a name, as in GitLab's `group%2Fproject`
     possible: frozenset[str]
 
@@ -45,19 +45,19 @@ def _rewritten(paths: Iterable[str], rewrites: Sequence[Callable[[str], str]]) -
         new = {rewrite(path) for rewrite in rewrites} - found
         found |= new
         waiting += new
-        if len(found) > _MAX_READINGS:
+        if len(found) > _MAX_VARIANTS:
             raise AmbiguousPathError("too many layers of encoding")
     return frozenset(found)
 
 
-def path_readings(raw_path: str, headers: Mapping[str, str]) -> PathReadings:
+def path_variants(raw_path: str, headers: Mapping[str, str]) -> PathVariants:
     """Raises AmbiguousPathError."""
     paths = [raw_path, *(headers[name].partition("?")[0] for name in _PATH_HEADERS if name in headers)]
     likely = _rewritten(map(decoded, paths), _REWRITES)
     possible = _rewritten(likely, (*_REWRITES, lambda path: path.replace("%2F", "/")))
     if any(name.strip() in (".", "..") for path in possible for name in path.split("/")):
         raise AmbiguousPathError('a "." or ".." segment')
-    return PathReadings(likely, possible)
+    return PathVariants(likely, possible)
 
 
 def form_fields(text: str) -> list[tuple[str, str]]:
@@ -73,7 +73,7 @@ def _methods(values: Iterable[str]) -> set[str]:
     return {method for value in values for each in value.split(",") if (method := each.strip().upper())}
 
 
-def method_readings(method: str, query: str, headers: Mapping[str, str]) -> set[str]:
+def method_variants(method: str, query: str, headers: Mapping[str, str]) -> set[str]:
     overrides = [value for name, value in headers.items() if name.replace("_", "-") in _OVERRIDE_HEADERS]
     return _methods([method, *overrides, *_method_fields(query)])
 

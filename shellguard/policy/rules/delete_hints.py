@@ -12,7 +12,9 @@ from shellguard.policy.verdict import Ruling
 _DELETES = ("delete-outside", "delete-project", "delete-git", "empty-project")
 
 
-def explained(ruling: Ruling, invocation: Invocation, line: Sequence[Invocation], path_policy: PathPolicy) -> Ruling:
+def with_delete_hint(
+    ruling: Ruling, invocation: Invocation, line: Sequence[Invocation], path_policy: PathPolicy
+) -> Ruling:
     if ruling.rule not in _DELETES:
         return ruling
     if failing := next((each for each in line[:256] if each.failure), None):
