@@ -94,7 +94,8 @@ def _is_denial(key: str, given: Given) -> bool:
 def rules_in(settings: Settings) -> Iterator[dict[str, Any]]:
     """Those on commands and on requests, to which there can be exceptions."""
     for key, given in settings.items():
-        if _is_list(key) and (key.startswith(("command.", "credentials.")) or key.endswith("_commands")):
+        has_rules = _is_list(key) and (key.startswith(("command.", "credentials.")) or key.endswith("_commands"))
+        if has_rules and isinstance(given.value, list):  # a credential may itself be named `ask`
             yield from (item.value for item in given.value)
 
 

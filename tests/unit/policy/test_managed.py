@@ -305,3 +305,9 @@ def test_no_later_layer_loosens_it(tmp_path_factory, own, lock, user, project, g
         )
         if is_denial or is_closed[subject[0]]:
             assert STRICTNESS[after[subject].verdict] >= STRICTNESS[before.verdict], subject
+
+
+@pytest.mark.parametrize("name", ["allow", "ask", "deny"])
+def test_a_credential_may_be_named_like_a_list(team, name):
+    team.manage({"credentials": {name: {"from": {"env": "A"}, "hosts": ["a.test"]}}})
+    assert team.policy.credentials[name].hosts == ["a.test"]
