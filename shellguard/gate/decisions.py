@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from shellguard.gate.events import Change, ConnectInet, Exec, Read
+from shellguard.gate.events import Change, ConnectInet, Exec, NewSocket, Read
 from shellguard.policy.model import PathGroup
 from shellguard.policy.verdict import ALLOWED, Ruling
 
@@ -64,6 +64,12 @@ class Connect(Struct, frozen=True):
     is_brokered: bool  # we then connect the socket ourselves
 
 
+class MakeLoopbackSocket(Struct, frozen=True):
+    """Give a socket that no other machine can reach, whichever address it is bound to."""
+
+    socket: NewSocket
+
+
 Emulation = (
     Return
     | ReadEmpty
@@ -74,6 +80,7 @@ Emulation = (
     | CommitGitLock
     | CheckOut
     | Connect
+    | MakeLoopbackSocket
 )
 
 

@@ -15,7 +15,7 @@ from shellguard.gate.git.commits import refusal_of_commit
 from shellguard.gate.git.indexes import Indexes, Remarks
 from shellguard.gate.git.masks import Masks
 from shellguard.gate.listener import PROCEED, End, GiveFile, Reply
-from shellguard.gate.sockets import BorrowedSocket
+from shellguard.gate.sockets import BorrowedSocket, give_loopback_socket
 from shellguard.network.callers import Caller
 from shellguard.policy.git.repositories import Unstaged
 from shellguard.policy.verdict import Ruling
@@ -65,6 +65,8 @@ class Emulator:
                 return self.checkouts.change(change, context, announce)
             case decisions.Connect():
                 return self._connect(emulation, context)
+            case decisions.MakeLoopbackSocket(socket):
+                return give_loopback_socket(socket)
 
     def _commit_lock(self, change: Change, context: GateContext) -> Reply | Deny:
         if refusal := refusal_of_commit(change, self._masks, context):

@@ -36,6 +36,9 @@ class Process(Protocol):
     def is_session_serving(self, socket_path: str, *, is_writable: bool) -> bool:
         """Whether a process of its session holds the Unix socket at this path."""
 
+    def is_session_using(self, terminal: str) -> bool:
+        """Whether a process of its session has either end of this pseudo-terminal open."""
+
 
 def git_command(process: Process) -> str | None:
     """Its subcommand, if the process is git."""
@@ -101,7 +104,22 @@ class ConnectInet(Struct, frozen=True, kw_only=True):
     packed_address: bytes = b""  # the `struct sockaddr`
 
 
-Event = Exec | Read | Change | ConnectUnix | ConnectInet
+class NewSocket(Struct, frozen=True, kw_only=True):
+    """For TCP, on the host's own network."""
+
+    process: Process
+    family: int
+    kind: int  # with its flags
+    protocol: int
+
+
+class BindLinkLocal(Struct, frozen=True, kw_only=True):
+    """To an IPv6 address that names its interface. That would replace the one which the socket is tied to."""
+
+    process: Process
+
+
+Event = Exec | Read | Change | ConnectUnix | ConnectInet | NewSocket | BindLinkLocal
 
 
 class Unjudged(Struct, frozen=True, kw_only=True):

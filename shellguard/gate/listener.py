@@ -4,7 +4,6 @@ import errno
 import fcntl
 import os
 import struct
-from contextlib import suppress
 
 from msgspec import Struct
 
@@ -69,11 +68,11 @@ def respond(listener: int, call: Call, reply: Reply) -> None:
         case End(error):
             _send(listener, _RESPONSE.pack(call.id, 0, -error, 0))
         case GiveFile():
-            if not _add_descriptor(listener, call, reply, linux.SECCOMP_ADDFD_FLAG_SEND, 0):
-                respond(listener, call, End(errno.EPERM))
+            if error := _add_descriptor(listener, call, reply, linux.SECCOMP_ADDFD_FLAG_SEND, 0):
+                respond(listener, call, End(error))
         case SwapFile():
-            is_swapped = _add_descriptor(listener, call, reply, linux.SECCOMP_ADDFD_FLAG_SETFD, reply.number)
-            respond(listener, call, End(reply.error if is_swapped else errno.EPERM))
+            error = _add_descriptor(listener, call, reply, linux.SECCOMP_ADDFD_FLAG_SETFD, reply.number)
+            respond(listener, call, End(error or reply.error))
 
 
 def discard(reply: Reply) -> None:
@@ -89,12 +88,13 @@ def _send(listener: int, response: bytes) -> None:
         return  # the caller has gone, so whatever was read of it counts for nothing
 
 
-def _add_descriptor(listener: int, call: Call, file: GiveFile | SwapFile, way: int, number: int) -> bool:
+def _add_descriptor(listener: int, call: Call, file: GiveFile | SwapFile, way: int, number: int) -> int:
+    """Returns the errno for the caller, or 0."""
     fields = (call.id, way, file.descriptor, number, os.O_CLOEXEC if file.closes_on_exec else 0)
     try:
-        with suppress(OSError):
-            fcntl.ioctl(listener, linux.SECCOMP_IOCTL_NOTIF_ADDFD, struct.pack(linux.SECCOMP_NOTIF_ADDFD, *fields))
-            return True
-        return False
+        fcntl.ioctl(listener, linux.SECCOMP_IOCTL_NOTIF_ADDFD, struct.pack(linux.SECCOMP_NOTIF_ADDFD, *fields))
+        return 0
+    except OSError as error:
+        return errno.EMFILE if error.errno == errno.EMFILE else errno.EPERM
     finally:
         os.close(file.descriptor)

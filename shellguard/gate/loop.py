@@ -195,7 +195,7 @@ class Gate:
             return End(errno.EPERM)  # it has ended
         name = self._slot.call_names[call.number]
         unjudged = Unjudged(
-            kind="file" if name in FILE_CALLS else "connect" if name == "connect" else "exec",
+            kind="file" if name in FILE_CALLS else "exec" if name.startswith("exec") else "connect",
             call=name,
             program=os.path.basename(argv[0]),
             cause=_cause(error, call, name),

@@ -71,6 +71,12 @@ def _build(has_mounts: bool, sees_reads: bool, only_tcp: bool, sees_files: bool)
     names = {number(name): name for name in ("execve", "execveat", "connect")}
     for each in names:
         gate.add_rule(seccomp.NOTIFY, each)
+    if only_tcp:  # and no rule for the address that a server listens on
+        names |= {number(name): name for name in ("socket", "bind")}
+        stream = low_bits(1, linux.SOCK_STREAM, linux.SOCK_TYPE_MASK)
+        for family in (linux.AF_INET, linux.AF_INET6):
+            gate.add_rule(seccomp.NOTIFY, "socket", low_bits(0, family), stream)
+        gate.add_rule(seccomp.NOTIFY, "bind", seccomp.Arg(2, seccomp.GE, linux.SOCKADDR_IN6_SIZE))
     for name, call in FILE_CALLS.items() if sees_files else ():
         if (each := call.number or number(name)) < 0 or (call.action == "attributes" and has_mounts):
             continue

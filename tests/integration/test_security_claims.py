@@ -6,11 +6,12 @@ import os
 import platform
 import pty
 import re
+import subprocess
 import tempfile
 import tty
 
 import pytest
-from world import SERVER
+from world import PYTHON, SERVER
 
 pytestmark = pytest.mark.linux
 
@@ -40,12 +41,55 @@ server.listen()
 print("ready", flush=True)
 input()
 """
+NEAR, FAR = "198.51.100.1", "198.51.100.2"
+NEAR_6, FAR_6 = "2001:db8::1", "2001:db8::2"
+# Runs a program as Docker's default seccomp profile would, as far as the gate's sockets are concerned.
+WITHOUT_PIDFD_GETFD = """import errno, os, sys
+sys.path.insert(0, sys.argv[1])
+import pyseccomp
+rules = pyseccomp.SyscallFilter(pyseccomp.ALLOW)
+rules.add_rule(pyseccomp.ERRNO(errno.EPERM), "pidfd_getfd")
+rules.load()
+os.execv(sys.argv[2], sys.argv[2:])
+"""
 
 
 @pytest.fixture(params=["bwrap", "landlock"])
 def backend(request, world):
     world.policy(f"sandbox: {{backend: {request.param}}}")
     return request.param
+
+
+@pytest.fixture
+def other_terminal(world):
+    """The name of one that the user has open, and has typed into."""
+    master, slave = pty.openpty()
+    with open(master, "r+b", buffering=0) as keyboard, open(slave, "rb"):
+        tty.setraw(slave)
+        world.own(name := os.ttyname(slave))
+        keyboard.write(b"typed")
+        yield name
+
+
+@pytest.fixture
+def is_reached_from_afar(world):
+    """Connects to the world from a second network namespace, over a virtual cable."""
+    holding = [*world.enter, "unshare", "--net", "sh", "-c", "echo ready; read -r _"]
+    with subprocess.Popen(holding, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
+        assert holder.stdout.readline() == b"ready\n"
+        afar = [*world.enter, "nsenter", "-t", str(holder.pid), "-n"]
+        cable = f"ip link add name near type veth peer name far netns {holder.pid}"
+        subprocess.run([*world.enter, "sh", "-c", cable], env=world.env, check=True)
+        for side, name, four, six in ((world.enter, "near", NEAR, NEAR_6), (afar, "far", FAR, FAR_6)):
+            plug = f"ip addr add {four}/24 dev {name}; ip addr add {six}/64 dev {name} nodad; ip link set {name} up"
+            subprocess.run([*side, "sh", "-ec", plug], env=world.env, check=True)
+
+        def connect(host, port):
+            attempt = f"socket.create_connection(({host!r}, {port}))"
+            result = subprocess.run([*afar, PYTHON, "-c", ATTEMPTS], input=attempt, capture_output=True, text=True)
+            return {"True\n": True, "False\n": False}[result.stdout]
+
+        yield connect
 
 
 def succeed(world, *attempts):
@@ -109,6 +153,14 @@ def test_var_tmp_and_dev_shm_are_safe_but_for_landlocks_dev_shm(world, backend, 
     succeed(world, f"os.write(os.open('{folder}/users', os.O_WRONLY | os.O_CREAT), b'new')")
     is_shared = (backend, folder) == ("landlock", "/dev/shm")
     assert world.run("cat", f"{folder}/users").stdout == ("new" if is_shared else "old")
+
+
+def test_var_tmp_is_private_under_bwrap(world):
+    world.policy("sandbox: {backend: bwrap}")
+    world.mount_tmpfs("/var/tmp", "1m")
+    world.run("touch", "/var/tmp/users", check=True)
+    world.out("touch /var/tmp/commands")
+    assert (world.out("ls /var/tmp"), world.run("ls", "/var/tmp").stdout) == ("commands\n", "users\n")
 
 
 def test_shellguards_own_files_hold_even_in_a_writable_home(world, backend):
@@ -181,14 +233,55 @@ for call in (
     assert list(map(int, world.python(source).stdout.split())) == [errno.EPERM, errno.ENOSYS, errno.EPERM]
 
 
-def test_only_landlock_lets_a_command_open_another_terminal(world, backend):
-    master, slave = pty.openpty()
-    with open(master, "r+b", buffering=0) as keyboard, open(slave, "rb"):
-        tty.setraw(slave)
-        world.own(name := os.ttyname(slave))
-        keyboard.write(b"typed")
-        result = world.python(f"import os; print(os.read(os.open({name!r}, os.O_RDWR | os.O_NOCTTY), 5))")
-    assert result.stdout == ("b'typed'\n" if backend == "landlock" else "")
+def test_a_command_cannot_open_another_terminal(world, backend, other_terminal):
+    folder, number = os.path.split(other_terminal)
+    world.path("link").symlink_to(other_terminal)
+    attempts = [
+        *(f"os.open({other_terminal!r}, os.O_NOCTTY | os.O_{mode})" for mode in ("RDONLY", "WRONLY", "RDWR")),
+        "os.open('link', os.O_NOCTTY)",
+        f"os.open('/proc/self/root{other_terminal}', os.O_NOCTTY)",
+        f"os.open({number!r}, os.O_NOCTTY, dir_fd=os.open({folder!r}, os.O_PATH))",
+        f"os.chmod({other_terminal!r}, 0o600)",
+    ]
+    assert world.run("python3", "-c", ATTEMPTS, input="\n".join(attempts)).stdout == "True\n" * 7
+    assert succeed(world, *attempts) == [False] * 7
+
+
+@pytest.mark.parametrize("flags", ["O_RDONLY", "O_RDWR"])
+def test_landlock_says_why_another_terminal_is_refused(world, other_terminal, flags):
+    world.policy("sandbox: {backend: landlock}")
+    result = world.python(f"import os; os.openpty(); os.open({other_terminal!r}, os.O_NOCTTY | os.{flags})")
+    assert f"{other_terminal} is not a terminal of this session's" in result.stderr
+
+
+def test_a_command_uses_its_own_terminal_and_those_that_it_makes(world, backend):
+    world.write(
+        "made.py",
+        """import os, subprocess
+master, slave = os.openpty()
+name = os.ttyname(slave)
+os.close(slave)
+subprocess.run(["sh", "-c", f"echo made > {name}"], check=True)  # only its parent holds the master
+print(os.read(master, 4).decode())""",
+    )
+    line = """echo named > "$(tty)"; echo tty > /dev/tty; echo stderr > /dev/stderr
+    name=$(tty); setsid -w sh -c "echo detached > $name" < /dev/null > /dev/null 2>&1
+    python3 made.py; script -qec 'echo script > "$(tty)"' /dev/null"""
+    assert world.terminal(world.shim, "-c", line).read().split() == [
+        "named",
+        "tty",
+        "stderr",
+        "detached",
+        "made",
+        "script",
+    ]
+
+
+@pytest.mark.parametrize("mode", ["filtered", "off", "open"])
+def test_landlock_refuses_udp_unless_the_network_is_open(world, mode):
+    world.policy(f"sandbox: {{backend: landlock}}\nnetwork: {{mode: '{mode}'}}")
+    attempts = [f"socket.socket(socket.{family}, socket.SOCK_DGRAM)" for family in ("AF_INET", "AF_INET6")]
+    assert succeed(world, *attempts) == [mode == "open"] * 2
 
 
 def test_no_udp_datagram_leaves(world, backend):
@@ -201,11 +294,65 @@ def test_no_udp_datagram_leaves(world, backend):
 
 
 @pytest.mark.parametrize("mode", ["filtered", "off"])
-def test_only_landlock_lets_the_network_reach_a_commands_server(world, backend, mode):
+def test_the_network_cannot_reach_a_commands_server(world, backend, mode, is_reached_from_afar):
     world.policy(f"sandbox: {{backend: {backend}}}\nnetwork: {{mode: '{mode}'}}")
+    start(world, LISTENER.format(family="AF_INET6", address=("", 8000)))
     start(world, LISTENER.format(family="AF_INET", address=("", 9000)), is_guarded=True)
-    result = world.run("python3", "-c", ATTEMPTS, input=f"socket.create_connection(('{SERVER}', 9000))")
-    assert result.stdout == f"{backend == 'landlock'}\n"
+    start(world, LISTENER.format(family="AF_INET6", address=("", 9006)), is_guarded=True)
+    assert [is_reached_from_afar(host, 8000) for host in (NEAR, NEAR_6)] == [True] * 2
+    assert [is_reached_from_afar(*each) for each in ((NEAR, 9000), (NEAR, 9006), (NEAR_6, 9006))] == [False] * 3
+    local = [("localhost", 9000), ("0.0.0.0", 9000), ("127.0.0.1", 9006), ("::1", 9006)]
+    attempts = [f"socket.create_connection({each})" for each in local]
+    assert succeed(world, *attempts) == [True] * 4
+    by_the_user = world.run("python3", "-c", ATTEMPTS, input="\n".join(attempts)).stdout
+    assert by_the_user == f"{backend == 'landlock'}\n" * 4
+
+
+@pytest.mark.parametrize("network", ["{mode: open}", "{allow_local_binding: true}"])
+def test_a_setting_lets_the_network_reach_a_server_under_landlock(world, network, is_reached_from_afar):
+    world.policy(f"sandbox: {{backend: landlock}}\nnetwork: {network}")
+    start(world, LISTENER.format(family="AF_INET", address=("", 9000)), is_guarded=True)
+    assert is_reached_from_afar(NEAR, 9000)
+
+
+@pytest.mark.usefixtures("is_reached_from_afar")
+def test_a_socket_stays_on_the_loopback_under_landlock(world):
+    world.policy("sandbox: {backend: landlock}")
+    subprocess.run([*world.enter, "ip", "addr", "add", "fe80::1/64", "dev", "near", "nodad"], env=world.env, check=True)
+    index = int(world.run("ip", "link", "show", "near", check=True).stdout.partition(":")[0])
+    attempts = [
+        f"socket.socket(socket.AF_INET6).bind(('fe80::1', 0, 0, {index}))",
+        "socket.socket().setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b'near')",
+        "socket.socket().setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b'')",
+    ]
+    assert world.run("python3", "-c", ATTEMPTS, input="\n".join(attempts)).stdout == "True\n" * 3
+    assert succeed(world, *attempts) == [False] * 3
+
+
+def test_landlock_needs_no_pidfd_getfd_to_keep_the_network_from_a_server(world, is_reached_from_afar):
+    world.policy("sandbox: {backend: landlock}")
+    source = """import socket
+server = socket.create_server(("", 9000))
+client = socket.create_connection(("127.0.0.1", 9000))
+print(client.getsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, 16), flush=True)
+input()"""
+    filtered = [PYTHON, "-c", WITHOUT_PIDFD_GETFD, world.installation.library]
+    server = world.start(*filtered, world.shim, "-c", 'python3 -c "$1"', "bash", source)
+    assert server.stdout.readline() == "b'lo\\x00'\n"
+    assert not is_reached_from_afar(NEAR, 9000)
+
+
+def test_a_socket_that_the_gate_makes_is_as_the_command_asked(world):
+    source = """import ctypes, fcntl, os, resource, socket
+libc = ctypes.CDLL(None, use_errno=True)
+for flags in 0, socket.SOCK_NONBLOCK, socket.SOCK_CLOEXEC:
+    made = libc.socket(socket.AF_INET, socket.SOCK_STREAM | flags, 0)
+    print(made, os.get_blocking(made), os.get_inheritable(made))
+print(libc.socket(socket.AF_INET, socket.SOCK_STREAM, socket.IPPROTO_ICMP), ctypes.get_errno())
+resource.setrlimit(resource.RLIMIT_NOFILE, (3, 3))
+print(libc.socket(socket.AF_INET, socket.SOCK_STREAM, 0), ctypes.get_errno())"""
+    world.policy("sandbox: {backend: landlock}")
+    assert world.python(source).stdout == world.run("python3", "-c", source, check=True).stdout
 
 
 def test_a_socket_in_the_hosts_tmp_is_out_of_reach(world, backend):

@@ -1,10 +1,10 @@
-"""Whether a process may connect a socket."""
+"""Whether a process may connect a socket, and who can connect to one of its own."""
 
 import errno
 
 from shellguard.gate.context import GateContext
-from shellguard.gate.decisions import ALLOW, Connect, Decision, Deny, Emulate
-from shellguard.gate.events import ConnectInet, ConnectUnix
+from shellguard.gate.decisions import ALLOW, Allow, Connect, Decision, Deny, Emulate, MakeLoopbackSocket, Return
+from shellguard.gate.events import BindLinkLocal, ConnectInet, ConnectUnix, NewSocket
 from shellguard.policy.verdict import Ruling
 from shellguard.sandbox.networks import Route
 
@@ -12,6 +12,15 @@ from shellguard.sandbox.networks import Route
 def decide_inet(connect: ConnectInet, context: GateContext) -> Decision:
     route = context.network.route(connect.host, connect.port, is_tcp=connect.is_tcp)
     return ALLOW if route is Route.DIRECT else Emulate(Connect(connect, is_brokered=route is Route.BROKERED))
+
+
+def decide_reach(event: NewSocket | BindLinkLocal, context: GateContext) -> Decision:
+    """The gate gets these calls only where commands are on the host's network, and that is not open."""
+    if context.files.confinement.allows_local_binding:
+        return Allow(ruling=None)
+    if isinstance(event, NewSocket):
+        return Emulate(MakeLoopbackSocket(event), ruling=None)
+    return Emulate(Return(errno.EADDRNOTAVAIL), ruling=None)  # as in a network namespace
 
 
 def decide_unix(connect: ConnectUnix, context: GateContext) -> Decision:

@@ -26,9 +26,10 @@ from shellguard.gate.decisions import (
     Return,
 )
 from shellguard.gate.events import Change, Read, git_command
+from shellguard.gate.terminals import is_terminal
 from shellguard.policy.model import PathGroup
 from shellguard.policy.rules.paths import NOT_FILES, PathPolicy
-from shellguard.policy.verdict import refusal_of
+from shellguard.policy.verdict import Ruling, refusal_of
 from shellguard.system.paths import is_within
 
 # As between mounts. `mv` then copies, and so takes no hidden file along.
@@ -38,6 +39,8 @@ _INSTALLED = {"node_modules", "site-packages"}
 
 def decide_read(read: Read, context: GateContext) -> Decision:
     path, path_policy, files = read.path, context.path_policy, context.files
+    if not read.is_plain and is_terminal(path):
+        return _decide_terminal(read)
     if read.is_plain or (ruling := context.judge.path(path, writes=False)).verdict == "allow":
         return Emulate(ReadGitIndex(read)) if path.endswith("/index") else ALLOW
     if path_policy.hiding(path) and path_policy.files.is_file(path):
@@ -51,6 +54,8 @@ def decide_read(read: Read, context: GateContext) -> Decision:
 
 
 def decide_change(change: Change, context: GateContext) -> Decision:
+    if not change.is_plain and is_terminal(change.path):
+        return _decide_terminal(change)
     if change.action == "rename":
         return _rename(change, context)
     if change.action == "mkdir" and change.path in context.premade and not context.path_policy.files.names(change.path):
@@ -58,6 +63,15 @@ def decide_change(change: Change, context: GateContext) -> Decision:
     return (
         ALLOW if change.is_plain else _supplied_source(change, context.path_policy) or _decide_by_paths(change, context)
     )
+
+
+def _decide_terminal(event: Read | Change) -> Decision:
+    """Landlock has to grant all of /dev/pts, since a terminal that a command will make has no name yet."""
+    if event.process.is_session_using(event.path):
+        return Allow(ruling=None)
+    reason = f"{event.path} is not a terminal of this session's."
+    instead = "Use the command's own terminal, or make one, as `script` does."
+    return Deny(Ruling("deny", reason=reason, instead=instead), errno.EACCES)
 
 
 def _rename(change: Change, context: GateContext) -> Decision:

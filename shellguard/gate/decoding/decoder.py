@@ -4,18 +4,33 @@ import os
 import socket
 import sys
 from contextlib import suppress
+from ctypes import c_int
 from ipaddress import IPv4Address, IPv6Address
 
 from shellguard.gate.context import GateContext
 from shellguard.gate.decoding.files import FileDecoder
 from shellguard.gate.decoding.memory import Memory
 from shellguard.gate.decoding.programs import ProgramDecoder
-from shellguard.gate.events import ConnectInet, ConnectUnix, Event, Process
+from shellguard.gate.events import BindLinkLocal, ConnectInet, ConnectUnix, Event, NewSocket, Process
 from shellguard.sandbox.syscalls import FILE_CALLS
 from shellguard.system import linux
 
 _INT = 0xFFFFFFFF
 _MAX_ADDRESS = 128
+
+
+def _new_socket(process: Process, arguments: list[int]) -> NewSocket | None:
+    if not os.path.samefile(f"/proc/{process.pid}/ns/net", "/proc/self/ns/net"):
+        return None  # it has made a network of its own, which leads nowhere
+    family, kind, protocol = (c_int(each).value for each in arguments[:3])
+    return NewSocket(process=process, family=family, kind=kind, protocol=protocol)
+
+
+def _names_interface(address: bytes) -> bool:
+    """Whether it is a link-local `struct sockaddr_in6` with a scope id."""
+    if int.from_bytes(address[:2], "little") != socket.AF_INET6 or not any(address[24:28]):
+        return False
+    return IPv6Address(address[8:24]).is_link_local
 
 
 class Decoder:
@@ -35,7 +50,11 @@ class Decoder:
             return self._programs.decode(process, linux.AT_FDCWD, *arguments[:3])
         if name == "execveat":
             return self._programs.decode(process, *arguments[:4])
+        if name == "socket":
+            return _new_socket(process, arguments)
         address = self._memory.read(process.pid, arguments[1], min(arguments[2] & _INT, _MAX_ADDRESS))
+        if name == "bind":
+            return BindLinkLocal(process=process) if _names_interface(address) else None
         return self._connect(process, arguments[0] & _INT, address)
 
     def _connect(self, process: Process, descriptor: int, address: bytes) -> ConnectUnix | ConnectInet | None:

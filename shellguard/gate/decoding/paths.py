@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from shellguard.analysis.files import Files, RealFiles
 from shellguard.gate.decoding.memory import Memory, link_to
+from shellguard.gate.terminals import is_terminal
 from shellguard.policy.rules.paths import NOT_FILES, PathPolicy
 from shellguard.system.paths import is_within
 
@@ -121,7 +122,8 @@ class PathResolver:
             path = ProcessFiles(self.path_policy.files, pid).resolve(path)
         elif folder.is_plain and not self._is_notable(name):
             return Location(path, True)
-        return Location(path, False) if self._is_file(path) else None
+        is_judged = self._is_file(path) or (not self._root and is_terminal(path))  # a tree of its own has its own
+        return Location(path, False) if is_judged else None
 
     def exists(self, path: str) -> bool:
         """Whether a located path does. A link that leads nowhere counts."""

@@ -5,6 +5,7 @@ import os
 from msgspec import Struct
 
 from shellguard.analysis.files import Files
+from shellguard.gate import terminals
 from shellguard.gate.decoding.memory import folder_of
 from shellguard.gate.decoding.paths import ProcessFiles
 from shellguard.network.unix_sockets import is_served_in_session
@@ -45,3 +46,6 @@ class LiveProcess(Struct, frozen=True):
 
     def is_session_serving(self, socket_path: str, *, is_writable: bool) -> bool:
         return is_served_in_session(self.pid, socket_path, is_writable=is_writable)
+
+    def is_session_using(self, terminal: str) -> bool:
+        return terminals.is_held_by(self.pid, terminal) or terminals.is_held_in_session(terminal)

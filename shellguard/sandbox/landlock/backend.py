@@ -1,7 +1,7 @@
 """The Landlock back end: no package, privilege or namespace needed.
 
 Landlock only grants, so a hidden path is left out by granting each of its siblings. It cannot carve anything out of
-a writable folder. There, hidden and protected paths rest on the gate.
+a writable folder. There, hidden and protected paths rest on the gate, and so do the user's terminals in /dev/pts.
 """
 
 from __future__ import annotations
