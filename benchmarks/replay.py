@@ -1,10 +1,10 @@
 """The speed and memory of `shellguard replay`, on transcripts that this writes in a scratch home. Nothing is run.
 
-    .venv/bin/python benchmarks/replay.py [CORPUS.jsonl] [--mib 1024] [--commands 50000] [CASE...]
+    .venv/bin/python benchmarks/replay.py [CORPUS.jsonl] [--mib 1024] [--commands 50000] [--scale N] [CASE...]
 
 The commands come from the corpus, a {"cmd": ...} a line, or else from a short list. Each gets a comment with its
 number, so that no two are equal and every one is judged. The rest of the size is tools' output. A figure is of the
-whole process, start-up included, with the files in the page cache.
+whole process, start-up included, with the files in the page cache. `--scale` multiplies both the size and the commands.
 """
 
 import argparse
@@ -90,7 +90,8 @@ CASES = {case.__name__: case for case in (mixed, with_policy, many_projects, own
 # A child's peak counts its parent's at the time of the fork, so a small process stands between.
 MEASURE = """import resource, subprocess, sys
 subprocess.run(sys.argv[1:], check=True)
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * (1 if sys.platform == "darwin" else 1024), file=sys.stderr)"""
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(used.ru_utime + used.ru_stime, used.ru_maxrss * (1 if sys.platform == "darwin" else 1024), file=sys.stderr)"""
 
 
 def measure(case, texts, size):
@@ -104,11 +105,12 @@ def measure(case, texts, size):
             [*argv, *options], env={"HOME": folder, "PATH": os.defpath}, cwd=folder, capture_output=True, check=True
         )
         seconds = time.perf_counter() - start
-    found, peak = json.loads(result.stdout), int(result.stderr.split()[-1])
+    found = json.loads(result.stdout)
+    cpu, peak = map(float, result.stderr.split()[-2:])
     assert found["total"] == len(texts), (found["total"], found["skipped"])
     print(
         f"{case.__doc__}: {written / 2**20:,.0f} MiB, {len(texts):,} commands, {len(found['stops']):,} stops, "
-        f"{seconds:.1f} s, {len(texts) / seconds:,.0f} a second, peak {peak / 2**20:.0f} MiB",
+        f"{seconds:.1f} s, {cpu:.1f} s of CPU, {len(texts) / seconds:,.0f} a second, peak {peak / 2**20:.0f} MiB",
         flush=True,
     )
 
@@ -118,12 +120,15 @@ def main():
     parser.add_argument("words", nargs="*", metavar="CORPUS.jsonl|CASE", help=f"the cases are {', '.join(CASES)}")
     parser.add_argument("--mib", type=int, default=1024)
     parser.add_argument("--commands", type=int, default=50_000)
+    parser.add_argument("--scale", type=int, default=1)
     options = parser.parse_intermixed_args()
     corpora = [Path(word) for word in options.words if word not in CASES]
     known = [json.loads(line)["cmd"] for path in corpora for line in path.read_bytes().splitlines()] or COMMANDS
-    texts = [f"# {number}\n{text}" for number, text in enumerate(islice(cycle(known), options.commands))]
+    texts = [
+        f"# {number}\n{text}" for number, text in enumerate(islice(cycle(known), options.commands * options.scale))
+    ]
     for name in [word for word in options.words if word in CASES] or CASES:
-        measure(CASES[name], texts, options.mib * 2**20)
+        measure(CASES[name], texts, options.mib * options.scale * 2**20)
 
 
 if __name__ == "__main__":

@@ -1,17 +1,19 @@
 """How long `report` and its like take on a long session, and what a large install leaves in the trail.
 
-    .venv/bin/python benchmarks/report.py [session] [install]
+    .venv/bin/python benchmarks/report.py [session] [synthetic] [install] [--scale N]
 
-Every command really runs, through the shim, so the first takes some minutes to set up.
+In `session` every command really runs, through the shim, which takes some minutes. `synthetic` has `long_session.py`
+write what such a session leaves. `--scale` multiplies their 20,000 commands, and the 20,000 files of `install`.
 """
 
 import statistics
-import sys
 import time
 
-from sandbox import FILES, ORDINARY, PYTHON, Installation, World, measure
+from sandbox import FILES, PYTHON
+from scaling import main, measure, write_long_session
 
 COMMANDS, SOURCES = 20_000, 500
+READERS = (["report"], ["report", "--json"], ["report", "--html", "-"], ["policy", "suggest"], ["log", "-b"])
 
 
 def line(number):
@@ -25,24 +27,18 @@ def line(number):
     return f"grep -c {number} src/f{number % SOURCES}.py | cat"
 
 
-def work(world):
+def work(world, commands):
     for number in range(SOURCES):
         world.write(f"src/f{number}.py", "pass\n" * 100)
     world.run("sh", "-c", "git add . && git commit -qm first", check=True)
-    lines = "\0".join(map(line, range(COMMANDS)))
+    lines = "\0".join(map(line, range(commands)))
     world.run("xargs", "-0", "-n1", "sh", "-c", '"$0" -c "$1" || true', world.shim, input=lines, timeout=None)
     world.cli("stop", check=True)
 
 
-def session(world):
-    work(world)
-    for arguments in (
-        ["report"],
-        ["report", "--json"],
-        ["report", "--html", "-"],
-        ["policy", "suggest"],
-        ["log", "-b"],
-    ):
+def session(world, scale):
+    work(world, COMMANDS * scale)
+    for arguments in READERS:
         times = []
         for _ in range(7):
             began = time.monotonic()
@@ -51,17 +47,22 @@ def session(world):
         measure(world, f"{' '.join(arguments)}, median {statistics.median(times):.2f} s", *arguments)
 
 
-def install(world):
+def synthetic(world, scale):
+    write_long_session(world, COMMANDS * scale)
+    for arguments in READERS:
+        measure(world, f"{COMMANDS * scale:,} commands: {' '.join(arguments)}", *arguments)
+    world.out("echo >> src/f0.py")
+    measure(world, "report on a later session of one command", "report")
+
+
+def install(world, scale):
+    count = 20_000 * scale
     world.sh("git push --force")
-    world.run(world.shim, "-c", f'{PYTHON} -c "$1" 200000 node_modules', "bash", FILES, check=True, timeout=None)
+    world.run(world.shim, "-c", f'{PYTHON} -c "$1" {count} node_modules', "bash", FILES, check=True, timeout=None)
     world.run(world.shim, "-c", "rm -r node_modules", check=True, timeout=None)
-    print(f"200,000 files made and removed: {len(world.log())} records")
+    print(f"{count:,} files made and removed: {len(world.log())} records")
     measure(world, "report", "report")
 
 
 if __name__ == "__main__":
-    with Installation() as installation:
-        for benchmark in (session, install):
-            if benchmark.__name__ in sys.argv or len(sys.argv) == 1:
-                with World(installation, ORDINARY) as made:
-                    benchmark(made)
+    main(__doc__, [session, synthetic, install])
