@@ -27,7 +27,7 @@ from shellguard.system.paths import is_within
 from shellguard.system.transactions.operations import ConflictError, TransactionError
 from shellguard.system.transactions.transaction import UnsettledError
 from shellguard.undo.history import History
-from shellguard.undo.recording.open_step import CannotSaveError
+from shellguard.undo.recording.old_versions import CannotSaveError
 from shellguard.undo.restoring.committing import restore
 from shellguard.undo.restoring.planning import Plan, plan_undo
 from shellguard.undo.scope import Scope
@@ -148,11 +148,11 @@ def _explain_empty(history: History, plan: Plan, request: Request, options: Name
         hint = f". The step before it is {earlier.id}" if earlier else ""
         common.warn(f"nothing was changed: none of it can be brought back{hint}")
     elif options.paths:
-        paths = paths_of(options)
+        paths, planned = paths_of(options), {step.id for step in plan.steps}
         changing = (
             step
             for step in reversed(history.steps)
-            if step.id not in history.undone and step.kind != "undo" and step not in plan.steps
+            if step.id not in history.undone and step.kind != "undo" and step.id not in planned
             if any(is_within(entry.path, path) for entry in history.store.entries(step.id) for path in paths)
         )
         hint = f". The latest other step to change them is {other.id}" if (other := next(changing, None)) else ""

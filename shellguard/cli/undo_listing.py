@@ -100,7 +100,8 @@ def _cautions(plan: Plan, history: History, *, is_forced: bool) -> Iterator[str]
 def conflicts(plan: Plan, history: History) -> Iterator[str]:
     """Names each, with who has changed it, and the ways on."""
     first, paths = plan.steps[0], sorted(plan.conflicts)[:_CONFLICTS_LISTED]
-    later = [step for step in history.steps if step.time > first.time and step not in plan.steps]
+    planned = {step.id for step in plan.steps}
+    later = [step for step in history.steps if step.time > first.time and step.id not in planned]
     changers = {
         entry.path: step.id
         for step in later

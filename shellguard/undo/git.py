@@ -54,6 +54,11 @@ def git_file(path: str) -> GitFile | None:
     return GitFile(found[1], found[2], Kind[kind.lastgroup])
 
 
+def common_dir(git_dir: str) -> str:
+    """Where its objects and branches are: for a linked worktree, in the main one's git folder."""
+    return re.sub(r"/worktrees/[^/]+$", "", git_dir)
+
+
 def kind_of(path: str) -> Kind | None:
     return file.kind if (file := git_file(path)) else None
 

@@ -9,7 +9,7 @@ from msgspec import Struct
 from shellguard.policy.model import Undo
 from shellguard.system.files import remove_tree
 from shellguard.undo.space import Space, on_disk
-from shellguard.undo.store import GENERATED, JournalError, Step, Store, names_in, private
+from shellguard.undo.store import GENERATED, JournalError, Store, names_in, private
 
 _COUNT_SECONDS = 600  # between two counts of a store that is within its limits
 _ORPHAN_SECONDS = 3600  # for the folder of a step whose process was killed before it had a log
@@ -22,12 +22,20 @@ class Usage(Struct, frozen=True):
     steps: int
 
 
-class _Held(Struct):
+class _Held(Struct, gc=False):
+    """All that pruning needs of a step. A supervisor has one of these for every step of every project."""
+
     store: Store
-    step: Step
+    id: str
+    time: int
+    keep: float
+    is_undo: bool
     size: int
     generated_size: int
     is_open: bool
+
+    def give_up(self) -> None:
+        self.store.give_up(self.id, self.time)
 
 
 def _stores(root: str) -> list[Store]:
@@ -44,8 +52,9 @@ def _held(store: Store) -> list[_Held]:
         with suppress(JournalError, OSError):
             if step := store.step(identifier):
                 generated = 0 if store.has_lost_generated(step) else step.generated_size
-                size = step.size + on_disk(os.path.getsize(store.step_folder(identifier) + "/step"))
-                held.append(_Held(store, step, size + generated, generated, identifier in logs))
+                size = step.size + generated + on_disk(os.path.getsize(store.step_folder(identifier) + "/step"))
+                is_undo, is_open = step.kind == "undo", identifier in logs
+                held.append(_Held(store, identifier, step.time, step.keep, is_undo, size, generated, is_open))
     return held
 
 
@@ -91,20 +100,20 @@ def prune(own: Store, settings: Undo, room: int = 0) -> None:
     for store in _stores(own.root):
         held += _expire(store, settings, is_own=store.folder == own.folder)
     held = _without_oversized(held, settings, is_pressed=Space.at(own.root).headroom < room)
-    held.sort(key=lambda each: each.step.time)
+    held.sort(key=lambda each: each.time)
     total = sum(each.size for each in held) + sum(map(_mirror_size, _stores(own.root)))
     space = Space.at(own.root)
     allowed = total if total <= settings.max_size else int(settings.max_size * _SLACK)
     allowed_by_disk = total + space.headroom - room
     for each in held:
         if total > min(allowed, allowed_by_disk) and each.generated_size and not each.is_open:
-            remove_tree(f"{each.store.step_folder(each.step.id)}/{GENERATED}")
+            remove_tree(f"{each.store.step_folder(each.id)}/{GENERATED}")
             total, each.size = total - each.generated_size, each.size - each.generated_size
     if total <= settings.max_size:  # generated files have been enough, and slack is not worth a step
         allowed = total
     for each in held[:-1]:
         if total > min(allowed, max(allowed_by_disk, space.reserve)) and not each.is_open:
-            each.store.give_up(each.step)
+            each.give_up()
             total -= each.size
     with suppress(OSError), open(own.root + "/usage", "w", opener=private) as file:
         file.write(f"{int(time.time())} {total}")
@@ -114,10 +123,10 @@ def _without_oversized(held: list[_Held], settings: Undo, *, is_pressed: bool) -
     """An undo saves past any limit. One that alone is too large pushes out no other step, and lasts for a day."""
     rest = []
     for each in held:
-        if each.step.kind != "undo" or each.size - each.generated_size <= settings.max_size:
+        if not each.is_undo or each.size - each.generated_size <= settings.max_size:
             rest.append(each)
-        elif not each.is_open and (is_pressed or time.time() - each.step.time / 1e9 > _OVERSIZED_SECONDS):
-            each.store.give_up(each.step)
+        elif not each.is_open and (is_pressed or time.time() - each.time / 1e9 > _OVERSIZED_SECONDS):
+            each.give_up()
     return rest
 
 
@@ -129,7 +138,7 @@ def expire(store: Store) -> None:
 def _expire(store: Store, settings: Undo, *, is_own: bool) -> list[_Held]:
     """Returns the steps that stay."""
     now, held = time.time(), _held(store)
-    for identifier in set(store.identifiers()) - {each.step.id for each in held} - set(names_in(store.logs)):
+    for identifier in set(store.identifiers()) - {each.id for each in held} - set(names_in(store.logs)):
         with suppress(OSError):
             folder = store.step_folder(identifier)
             is_damaged = os.path.exists(folder + "/step")
@@ -140,8 +149,8 @@ def _expire(store: Store, settings: Undo, *, is_own: bool) -> list[_Held]:
             remove_tree(store.mirror)
     kept = []
     for each in held:
-        if each.is_open or now - each.step.time / 1e9 <= (settings.keep if is_own else each.step.keep):
+        if each.is_open or now - each.time / 1e9 <= (settings.keep if is_own else each.keep):
             kept.append(each)
         else:
-            store.give_up(each.step)
+            each.give_up()
     return kept

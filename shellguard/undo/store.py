@@ -30,6 +30,7 @@ from shellguard.undo.versions import Entry, is_intact
 VERSION = 1
 FILES, GENERATED = "files", "generated"
 _BATCH = 1000
+_ID_LENGTH, _TRIES_PER_LENGTH = 4, 20
 
 StepKind = Literal["command", "tool", "apply", "undo"]
 
@@ -147,13 +148,13 @@ class Store:
         return False
 
     def new_step(self) -> str:
-        """Makes its folder, and returns its id. That begins with a letter, so that it is never a time such as 10m."""
+        """Makes its folder, and returns its id. That has four characters, or more once those are nearly used up."""
         for folder in (self.logs, self._steps):
             make_private_dir(folder)
-        letters, digits = "abcdefghjkmnpqrstuvwxyz", "23456789"
+        tries = 0
         while True:
-            choices = zip((letters, digits, letters + digits, letters + digits), os.urandom(4), strict=True)
-            identifier = "".join(options[byte % len(options)] for options, byte in choices)
+            identifier = _random_id(_ID_LENGTH + tries // _TRIES_PER_LENGTH)
+            tries += 1
             with suppress(FileExistsError):
                 os.mkdir(self.step_folder(identifier), 0o700)
                 return identifier
@@ -175,9 +176,9 @@ class Store:
         self.withdraw(identifier)
         remove_tree(self.step_folder(identifier))
 
-    def give_up(self, step: Step) -> None:
-        self.remove(step.id)
-        latest = max(step.time, self.given_up_at())
+    def give_up(self, identifier: str, time: int) -> None:
+        self.remove(identifier)
+        latest = max(time, self.given_up_at())
         with suppress(OSError), open(self._given_up, "ab", opener=private) as mark:
             os.utime(mark.fileno(), ns=(latest, latest))
 
@@ -242,6 +243,13 @@ class Store:
                 os.chmod(path, 0o400)
             return path
         return None
+
+
+def _random_id(length: int) -> str:
+    """It begins with a letter, so that it is never a time such as 10m."""
+    letters, digits = "abcdefghjkmnpqrstuvwxyz", "23456789"
+    alphabets = [letters, digits, *[letters + digits] * (length - 2)]
+    return "".join(each[byte % len(each)] for each, byte in zip(alphabets, os.urandom(length), strict=True))
 
 
 def _is_well_formed(entry: Entry) -> bool:

@@ -22,7 +22,7 @@ from shellguard.supervisor.command.notes import UNDOABLE, Notes
 from shellguard.supervisor.outreach import Outreach, Reach
 from shellguard.system.messages import describe, plain
 from shellguard.undo.recording import scanning
-from shellguard.undo.recording.open_step import CannotSaveError
+from shellguard.undo.recording.old_versions import CannotSaveError
 from shellguard.undo.recording.watching import Recording
 from shellguard.undo.scope import Scope
 from shellguard.undo.store import Step, Store

@@ -1,5 +1,7 @@
 """An open step's entries in memory: which paths it has touched, and which of those have yet to be looked at again."""
 
+from collections.abc import Iterable
+
 from shellguard.undo.recording.logs import Note
 from shellguard.undo.versions import Entry
 
@@ -65,10 +67,9 @@ class Ledger:
             return set()
         return {note for path, note in self.renames.items() if path.startswith(folder + "/")}
 
-    def settle_rename(self, entry: Entry) -> None:
-        """It is placed after all that was settled before, and no later change is merged into one of those."""
-        for path in [each for each in self.settled if (each + "/").startswith((entry.path + "/", entry.source + "/"))]:
-            self.earlier.append(self.settled.pop(path))
+    def settle_rename(self, entry: Entry, affected: Iterable[str]) -> None:
+        """It is placed after what was settled at the `affected` paths, and no later change is merged into that."""
+        self.earlier += [self.settled.pop(path) for path in affected if path in self.settled]
         self.earlier.append(entry)
 
     def take_pending(self) -> list[Entry]:

@@ -1,7 +1,6 @@
-"""A step that has not ended: its log, its saved files, and working out what has come of each change."""
+"""A step that has not ended: its log, and working out what has come of each change."""
 
 import os
-import stat
 import time
 from collections.abc import Collection
 from contextlib import suppress
@@ -10,27 +9,24 @@ from typing import Self
 
 from msgspec.structs import replace
 
-from shellguard.system.errors import ShellguardError
 from shellguard.system.messages import describe
 from shellguard.system.redaction import redact
 from shellguard.undo import pruning
 from shellguard.undo.disk import Disk, have_same_content
 from shellguard.undo.git import Kind, Refs, git_file, kind_of, stage_the_same
+from shellguard.undo.path_index import PathIndex
 from shellguard.undo.recording.ledger import Ledger
 from shellguard.undo.recording.logs import Log, Note
+from shellguard.undo.recording.old_versions import CannotSaveError, OldVersions
 from shellguard.undo.recording.saving import NotSavedError, Saver
 from shellguard.undo.recording.summaries import net, summarize
 from shellguard.undo.scope import Coverage, Scope
-from shellguard.undo.store import Gap, Step, Store, Summary
-from shellguard.undo.versions import ABSENT, Entry, Version, inode_in, size_in, stamp_of
+from shellguard.undo.store import Step, Store, Summary
+from shellguard.undo.versions import ABSENT, Entry, Version, stamp_of
 
 _MAX_TEXT = 4096
 # Some new versions are kept, for `diff` and to tell a file that was only touched since from one that was edited.
 _NEW_VERSIONS, _MAX_NEW_VERSION, _MAX_NEW_INDEX = 100, 1 << 20, 64 << 20
-
-
-class CannotSaveError(ShellguardError):
-    """A strict step cannot save something, so the change must not be made."""
 
 
 class OpenStep:
@@ -47,17 +43,12 @@ class OpenStep:
         self.step = replace(step, keep=scope.settings.keep)
         self.is_listed = False  # whether the store has it as a step
         self.disk = Disk()
-        self.is_strict = is_strict
+        self.old_versions = OldVersions(self.disk, is_strict=is_strict)
         self._is_limited = is_limited
         self._coverage = Coverage(scope)
         self._refs = Refs(self.disk)
         self._ledger = Ledger()
         self._log: Log | None = None
-        self._saver: Saver | None = None
-        self._wanted: dict[str, bool] = {}  # the stamps of old versions that may yet change, and if each is generated
-        self._unwritten: dict[int, str] = {}  # by inode: those of them that no call was to write
-        self._last_linked = ""
-        self._failures: dict[str, str] = {}  # why one of those is not saved
         self._superseded: set[str] = set()  # stamps that have come to stand for other content too
         self._has_new_notes = False
         self._noted_at = step.last_time
@@ -73,10 +64,25 @@ class OpenStep:
         self._ledger.earlier = store.entries(earlier.id) if earlier else []
         for note in logged.notes:
             self._ledger.add(note)
-        self.is_listed, self._log, self._saver = earlier is not None, log, self._new_saver()
+        self.is_listed, self._log = earlier is not None, log
+        self._start_saving()
         self._saver.load()
         self._has_new_notes, self._noted_at = True, max(self._noted_at, logged.time)
         return self
+
+    @property
+    def is_strict(self) -> bool:
+        return self.old_versions.is_strict
+
+    @is_strict.setter
+    def is_strict(self, value: bool) -> None:
+        self.old_versions.is_strict = value
+
+    @property
+    def _saver(self) -> Saver:
+        """Of a step that has begun."""
+        assert self.old_versions.saver
+        return self.old_versions.saver
 
     @property
     def is_settled(self) -> bool:
@@ -91,16 +97,13 @@ class OpenStep:
 
     def failures(self) -> list[str]:
         """Why something has not been saved so far."""
-        return list(dict.fromkeys(self._failures.values()))
+        return self.old_versions.failures()
 
     def is_in_places(self, path: str) -> bool:
         return self._coverage.is_in_places(path)
 
     def covers(self, path: str) -> bool:
         return self._coverage.covers(path) and kind_of(path) is not Kind.LOCK
-
-    def saved(self, version: Version) -> str | None:
-        return self._saver.path_of(version.stamp) if self._saver else None
 
     def version(self, path: str) -> Version:
         return self._completed(path, self.disk.version(path))
@@ -124,11 +127,11 @@ class OpenStep:
             self.store.remove(step.id)
             raise
         self.step = step
-        self._saver = self._new_saver()
+        self._start_saving()
 
-    def _new_saver(self) -> Saver:
+    def _start_saving(self) -> None:
         settings = self.scope.settings
-        return Saver(
+        self.old_versions.saver = Saver(
             self.store.step_folder(self.step.id),
             self.disk,
             settings if self._is_limited else None,
@@ -143,33 +146,13 @@ class OpenStep:
             assert self._log
             self._log.append(note)
         except OSError as error:  # the entry is still made, for when the disk has room again
-            self._give_up(note.path, note.before.stamp, f"the undo journal cannot be written: {describe(error)}")
+            reason = f"the undo journal cannot be written: {describe(error)}"
+            self.old_versions.give_up(note.path, note.before.stamp, reason)
         self._ledger.add(note)
         self._has_new_notes = True
         before = ABSENT if note.source else self._ledger.pending[note.path].before
-        if before.is_file and before.stamp not in self._wanted:
-            self._wanted[before.stamp] = self._coverage.is_generated(note.path.rpartition("/")[0])
-            self._unwritten[before.inode] = before.stamp
-
-    def save(self, path: str, status: os.stat_result, stamp: str, *, stays: bool) -> None:
-        """If this is an old version. `stays` is as for the saver."""
-        self._save_if_retimed(path, Version(status.st_mode, stamp))
-        self._save(path, status, stamp, stays=stays)
-
-    def _save(self, path: str, status: os.stat_result, stamp: str, *, stays: bool) -> None:
-        if not (self._saver and stamp in self._wanted):
-            return
-        self._saver.may_drop_generated = not self.is_strict
-        try:
-            self._saver.save(path, status, stamp, is_generated=self._wanted[stamp], stays=stays)
-        except (NotSavedError, OSError) as error:
-            self._unwritten.pop(status.st_ino, None)
-            self._give_up(path, stamp, describe(error))
-            return
-        if not self._saver.is_copy(stamp):  # the call may yet fail, so look at the one before
-            stamp, self._last_linked = self._last_linked, stamp
-        if self._saver.is_ours_alone(stamp):
-            self._forget(stamp)
+        if before.is_file and not self.old_versions.is_wanted(before):
+            self.old_versions.want(before, is_generated=self._coverage.is_generated(note.path.rpartition("/")[0]))
 
     def strike(self, paths: Collection[str]) -> None:
         """They are not this step's after all. For one that has noted only files. Raises OSError."""
@@ -179,32 +162,11 @@ class OpenStep:
             if entry.path not in paths:
                 self.note(Note(entry.path, entry.before, time=entry.time))
 
-    def _forget(self, stamp: str) -> None:
-        self._wanted.pop(stamp, None)
-        self._unwritten.pop(inode_in(stamp), None)
-
-    def _save_if_retimed(self, path: str, now: Version) -> None:
-        """A file with no copy is known by its stamp alone, and the gate does not hear of a new time."""
-        stamp = self._unwritten.get(now.inode, now.stamp) if now.is_file else now.stamp
-        if stamp != now.stamp and size_in(stamp) == now.size and (status := self.disk.status(path)):
-            self._save(path, status, stamp, stays=True)
-
     def adopt(self, path: str, before: Version, copy: str, otherwise: str) -> None:
         """Note a change afterwards. `copy` is ours of the old content, and `otherwise` says why it may be missing."""
         self.note(Note(path, before, time=self.step.time))
-        if before.is_file and self._saver:
-            self._unwritten.pop(before.inode, None)
-            try:
-                if not os.path.exists(copy):
-                    raise NotSavedError(otherwise)
-                self._saver.adopt(copy, before.stamp, is_generated=self._wanted[before.stamp])
-            except NotSavedError as error:
-                self._give_up(path, before.stamp, str(error))
-
-    def _give_up(self, path: str, stamp: str, reason: str) -> None:
-        if self.is_strict:
-            raise CannotSaveError(f"{path}: {reason}")
-        self._failures[stamp] = reason
+        if before.is_file:
+            self.old_versions.adopt(path, before, copy, otherwise)
 
     def settle(self, in_flight: Collection[str] | None = None, *, is_listed_anyway: bool = False) -> None:
         """Note what each touched path holds now, and write the step.
@@ -225,7 +187,7 @@ class OpenStep:
             path = entry.path
             entry.after = self._distinguished(path, found.pop(path) if path in found else self.version(path))
             with suppress(CannotSaveError, PermissionError):
-                self._save_if_retimed(path, entry.after)
+                self.old_versions.save_if_retimed(path, entry.after)
             is_busy = in_flight is not None and (path in in_flight or self._has_writer(entry))
             if is_busy:
                 unfinished.append(entry)
@@ -274,11 +236,13 @@ class OpenStep:
         self.note(Note(rename.path, ABSENT, is_new_folder=True))
 
     def _settle_renames(self, in_flight: Collection[str]) -> None:
+        if not self._ledger.renames:
+            return
+        settled = PathIndex(self._ledger.settled)
         for rename in dict.fromkeys(self._ledger.renames.values()):
             if self.has_happened(rename):
-                self._ledger.settle_rename(
-                    Entry(rename.path, ABSENT, self.version(rename.path), rename.source, rename.time)
-                )
+                entry = Entry(rename.path, ABSENT, self.version(rename.path), rename.source, rename.time)
+                self._ledger.settle_rename(entry, [*settled.within(rename.source), *settled.within(rename.path)])
             elif rename.path in in_flight:
                 self.spell_out(rename)
 
@@ -299,7 +263,6 @@ class OpenStep:
 
     def _distinguished(self, path: str, version: Version) -> Version:
         """A program can write other content and put the old size and time back."""
-        assert self._saver
         saved = self._saver.path_of(version.stamp) if version.is_file else None
         if saved and not self._saver.is_copy(version.stamp):
             self._saver.release(version.stamp)  # a link to a file that is still there, and so may change
@@ -316,11 +279,11 @@ class OpenStep:
         if before == after:
             return False
         is_alike = before.is_file and before.mode == after.mode and before.size == after.size
-        return not (is_alike and (saved := self.saved(before)) and self._holds(entry.path, saved))
+        return not (is_alike and (saved := self._saver.path_of(before.stamp)) and self._holds(entry.path, saved))
 
     def _keep_new_version(self, entry: Entry) -> None:
         path, after = entry.path, entry.after
-        if not (after.is_file and self._saver):
+        if not after.is_file:
             return
         if (kind := kind_of(path)) in (Kind.INDEX, Kind.PACKED_REFS):
             limit = _MAX_NEW_INDEX
@@ -334,16 +297,14 @@ class OpenStep:
                     self._saver.save(path, status, after.stamp, is_generated=False, stays=True)
 
     def _release(self, dropped: list[Entry], unfinished: list[Entry]) -> None:
-        assert self._saver
         if stamps := {entry.before.stamp for entry in dropped if entry.before.is_file}:
             for entry in (*self._ledger.entries(), *unfinished):
                 stamps.difference_update((entry.before.stamp, entry.after.stamp))
             for stamp in stamps:
                 self._saver.release(stamp)
-                self._forget(stamp)
+                self.old_versions.forget(stamp)
 
     def _write(self, is_listed_anyway: bool) -> None:
-        assert self._saver
         entries = self._ledger.entries()
         summary = self._summary(entries)
         if summary.git == ["index"] and summary.are_files_caches:
@@ -365,30 +326,17 @@ class OpenStep:
             self.store.withdraw(self.step.id)
 
     def _summary(self, entries: list[Entry]) -> Summary:
-        return summarize(net(entries) if self._ledger.earlier else entries, self._gaps(entries), self.step.project)
+        return summarize(
+            net(entries) if self._ledger.earlier else entries, self.old_versions.gaps(entries), self.step.project
+        )
 
     def _only_refreshes(self, entry: Entry) -> bool:
         """As `git status` does to the index."""
-        file, saved = git_file(entry.path), self.saved(entry.before)
+        file, saved = git_file(entry.path), self._saver.path_of(entry.before.stamp)
         if not (file and file.kind is Kind.INDEX and saved):
             return False
         with open(saved, "rb") as old:
             return stage_the_same(file.git_dir, old.read(), self.disk.read(entry.path))
-
-    def _gaps(self, entries: list[Entry]) -> list[Gap]:
-        assert self._saver
-        unsaved = [each for each in entries if each.before.is_file and self._saver.is_copy(each.before.stamp) is None]
-        still_there = {entry.after.stamp for entry in entries} if unsaved else set()
-        unknown = "something else changed it meanwhile"
-        if self._saver.has_dropped_generated:
-            unknown = "it can be made again, and other files needed the room"
-        gaps = [
-            Gap(entry.path, self._failures.get(entry.before.stamp, unknown))
-            for entry in unsaved
-            if entry.before.stamp not in still_there
-        ]
-        pipes = [entry for entry in entries if stat.S_ISFIFO(entry.before.mode) and not stat.S_ISFIFO(entry.after.mode)]
-        return gaps + [Gap(entry.path, "it is a named pipe") for entry in pipes]
 
     def prune(self, *, by_age: bool) -> None:
         """If what has been saved takes the store past a limit. With `by_age`, also if it was last done a while ago."""

@@ -9,7 +9,8 @@ from msgspec.structs import replace
 from shellguard.undo.git import GitFile, Kind, git_file, parse_packed_refs
 from shellguard.undo.recording.leftovers import Leftovers
 from shellguard.undo.recording.logs import Note
-from shellguard.undo.recording.open_step import CannotSaveError, OpenStep
+from shellguard.undo.recording.old_versions import CannotSaveError
+from shellguard.undo.recording.open_step import OpenStep
 from shellguard.undo.versions import ABSENT, Version
 
 _EXCLUDED_NAMED = 3
@@ -117,7 +118,7 @@ class Recording(OpenStep):
         if not is_new and path not in ledger.pending:
             self.note(Note(path, version))
         if saves and status and version.is_file:
-            self.save(path, status, version.stamp, stays=stays)
+            self.old_versions.save(path, status, version.stamp, stays=stays)
         return status
 
     def _touch_other_names(self, status: os.stat_result | None, path: str, *, saves: bool) -> None:

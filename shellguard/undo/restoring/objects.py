@@ -9,7 +9,7 @@ from shellguard.policy.git.index import scratch_repository
 from shellguard.system.errors import ShellguardError
 from shellguard.undo.contents import Content, Contents
 from shellguard.undo.disk import Disk
-from shellguard.undo.git import GitFile, Kind, git_file
+from shellguard.undo.git import GitFile, Kind, common_dir, git_file
 from shellguard.undo.history import History
 from shellguard.undo.store import JournalError, Step
 from shellguard.undo.versions import ABSENT
@@ -38,7 +38,7 @@ class ObjectPlan:
                 needs[file] = _named_in(file, self._contents.read(content)) - _named_in(file, self._disk.read(path))
         for git_dir in {file.git_dir for file in needs}:
             own = {file: ids for file, ids in needs.items() if file.git_dir == git_dir}
-            objects = re.sub(r"/worktrees/[^/]+$", "", git_dir) + "/objects/"
+            objects = common_dir(git_dir) + "/objects/"
             missing = self._missing(git_dir, objects, set().union(*own.values()))
             if missing and (deleted := self._deleted_from(objects)):
                 self._wanted |= deleted

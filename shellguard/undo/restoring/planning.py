@@ -20,6 +20,7 @@ from shellguard.undo.contents import Content, Contents
 from shellguard.undo.disk import Disk
 from shellguard.undo.git import GitFile, Kind, git_file, stage_the_same
 from shellguard.undo.history import History
+from shellguard.undo.path_index import PathIndex
 from shellguard.undo.restoring.objects import ObjectPlan
 from shellguard.undo.restoring.refs import RefMove, RefPlan
 from shellguard.undo.scope import Coverage, Scope
@@ -103,13 +104,15 @@ class _Planner:
         self._wanted = self.plan.wanted
         entries = [history.store.entries(step.id) for step in steps]
         _join_crossed(entries, self._live)
-        self._made = {
+        self._new_object_folders = {
             entry.path
-            for each in entries
-            for entry in each
+            for entry in itertools.chain(*entries)
             if entry.path.endswith("/objects") and entry.before == ABSENT
         }
-        self._whole = _whole_renames([entry for each in entries for entry in each], paths)
+        self._whole_renames = _whole_renames(list(itertools.chain(*entries)), paths)
+        has_renames = any(entry.source for entry in itertools.chain(*entries))
+        # Every path that may be in `_wanted` when a rename is taken back.
+        self._index = PathIndex(entry.path for entry in itertools.chain(*entries) if has_renames)
         for step in reversed(steps):
             self._take_back(step, entries.pop())
         unchosen = self._choose()
@@ -188,7 +191,7 @@ class _Planner:
         """For git's own files."""
         match file.kind:
             case Kind.OBJECT if entry.before == ABSENT:
-                return file.git_dir + "/objects" not in self._made  # else the whole repository goes
+                return file.git_dir + "/objects" not in self._new_object_folders  # else the whole repository goes
             case Kind.OBJECT:
                 return entry.after == ABSENT and self._current(entry.path).version != ABSENT
             case Kind.REF if entry.before.ref or entry.after.ref:
@@ -225,15 +228,18 @@ class _Planner:
             return
         if there.version != ABSENT:
             self.plan.conflicts.add(source)
-        elif path in self._whole:
+        elif path in self._whole_renames:
             self.plan.renames.append(Rename(path, source))
             return
         beneath = {each for each, _ in self._disk.walk(path)}
-        beneath.update(each for each in self._wanted if each.startswith(path + "/"))
+        beneath.update(each for each in self._index.within(path) if each != path and each in self._wanted)
         for each in (path, *beneath):
             if (content := self._current(each)).version != ABSENT:
-                self._wanted[source + each.removeprefix(path)] = replace(content, is_in_place=False)
+                old_path = source + each.removeprefix(path)
+                self._wanted[old_path] = replace(content, is_in_place=False)
                 self._wanted[each] = _NOTHING
+                self._index.add(old_path)
+                self._index.add(each)
 
     def _is_chosen(self, path: str) -> bool:
         return not self._paths or any(is_within(path, each) for each in self._paths)
@@ -244,7 +250,7 @@ class _Planner:
         unchosen = {path: self._wanted.pop(path) for path in list(self._wanted) if not self._is_chosen(path)}
         plan.renames = [each for each in plan.renames if self._is_chosen(each.path) or self._is_chosen(each.source)]
         plan.is_any_chosen = any(map(self._is_chosen, plan.now))
-        plan.is_whole = not unchosen and (not self._paths or len(plan.renames) == len(self._whole))
+        plan.is_whole = not unchosen and (not self._paths or len(plan.renames) == len(self._whole_renames))
         plan.conflicts, plan.lost, plan.locked, plan.remnants = (
             set(filter(self._is_chosen, paths)) for paths in (plan.conflicts, plan.lost, plan.locked, plan.remnants)
         )
@@ -306,7 +312,7 @@ class _Planner:
             inside = (path for path, _ in self._disk.listing(folder) if path not in renamed)
             if all((content := self._wanted.get(path)) and not content.version.mode for path in inside):
                 continue
-            is_repository = folder + "/objects" in self._made and folder + "/HEAD" in self.plan.now
+            is_repository = folder + "/objects" in self._new_object_folders and folder + "/HEAD" in self.plan.now
             if version.mode or is_repository:  # half of a repository would be of no use
                 self.plan.conflicts.add(folder)
                 for path, _ in self._disk.walk(folder):
