@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, suppress
@@ -11,6 +12,7 @@ from shellguard.audit.retention import ROTATED_FILES, is_detail, kept_path, kept
 from shellguard.system.paths import is_within
 
 _POLL_SECONDS = 0.1
+_COMMAND = re.compile(rb'"event": ?"command"')
 
 
 def read_trail(
@@ -19,11 +21,14 @@ def read_trail(
     follows: bool = False,
     from_end: bool = False,
     details: bool = True,
+    only_commands: bool = False,
     project: str | None = None,
 ) -> Iterator[dict[str, Any]]:
     """Without `details`, allowed changes of files and starts of programs are passed over unparsed."""
     chosen = None if project is None else _ProjectFilter(project)
     for line in _lines(trail_path(environ), follows=follows, from_end=from_end):
+        if only_commands and not _COMMAND.search(line):
+            continue
         if (chosen and chosen.rules_out(line)) or (not details and is_detail(line)):
             continue
         try:
@@ -35,7 +40,7 @@ def read_trail(
 
 
 class _ProjectFilter:
-    """Tells the records of one project. It must be shown all, in order, since those of release 0.1 name none."""
+    """Tells the records of one project. It must be shown every command, in order, since release 0.1 named none."""
 
     def __init__(self, project: str) -> None:
         self._project = project

@@ -1,5 +1,6 @@
 """Records as they are read back: one type for every event, since a trail also holds those of other versions."""
 
+import sys
 from collections.abc import Iterator, Mapping
 from datetime import datetime
 
@@ -8,6 +9,8 @@ from msgspec import Struct
 
 from shellguard.audit.reading import read_trail
 from shellguard.policy.permissions import Proposal
+
+_REPEATED = ("session", "event", "project", "cwd", "agent", "verdict")  # so that many records share one string
 
 
 class Record(Struct, frozen=True, kw_only=True, gc=False):
@@ -42,9 +45,14 @@ class Record(Struct, frozen=True, kw_only=True, gc=False):
     seconds: float | None = None
 
 
-def read_records(environ: Mapping[str, str], project: str | None = None) -> Iterator[Record]:
+def read_records(
+    environ: Mapping[str, str], project: str | None = None, *, only_commands: bool = False
+) -> Iterator[Record]:
     """All but the details, oldest first."""
-    for fields in read_trail(environ, details=False, project=project):
+    for fields in read_trail(environ, details=False, only_commands=only_commands, project=project):
+        for name in _REPEATED:
+            if isinstance(value := fields.get(name), str):
+                fields[name] = sys.intern(value)
         try:
             yield msgspec.convert(fields, Record)
         except msgspec.ValidationError:

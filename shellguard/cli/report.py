@@ -4,7 +4,7 @@ import os
 import shutil
 import sys
 from argparse import ArgumentParser, Namespace
-from collections.abc import Sequence
+from collections.abc import Iterable
 from contextlib import closing
 from typing import Any
 
@@ -45,9 +45,9 @@ def report(options: Namespace) -> int:
     if options.html is not None:
         _require_room_for_page(options)
     history = history_of(request)
-    records = list(read_records(os.environ, request.project))
+    period = _period(options, read_records(os.environ, request.project, only_commands=True), history)
     with closing(Disk()) as disk:
-        made = Report(request, os.environ, records, history, _period(options, records, history), disk)
+        made = Report(request, os.environ, read_records(os.environ, request.project), history, period, disk)
         if options.html is not None:
             _write_page(made, options.html)
         if options.json:
@@ -56,22 +56,21 @@ def report(options: Namespace) -> int:
             if options.html != "-":
                 print(f"Wrote {plain(options.html)}")
         elif made.is_empty:
-            which = " that matches" if records or history.steps else ""
+            which = " that matches" if made.has_others or history.steps else ""
             print(plain(f"Nothing{which} has been recorded in {project_in_words(request)}"))
             common.warn_of(made.notes)
         else:
             size = shutil.get_terminal_size() if sys.stdout.isatty() else _PIPED
             lines = sys.maxsize if options.all else max(size.lines, _MIN_LINES) - 1
             columns = 0 if options.all else max(size.columns, _MIN_COLUMNS)
-            others = {each.session for each in records} - {"", *made.sessions}
             is_chosen = options.since is not None or options.session is not None
-            print(*screen(made, lines, columns, has_others=bool(others) and not is_chosen), sep="\n")
+            print(*screen(made, lines, columns, has_others=made.has_others and not is_chosen), sep="\n")
     return 0
 
 
-def _period(options: Namespace, records: Sequence[Record], history: History) -> Period:
+def _period(options: Namespace, commands: Iterable[Record], history: History) -> Period:
     if options.since is None and options.session is None:
-        return latest_session(records, history.steps)
+        return latest_session(commands, history.steps)
     try:
         start = 0.0 if options.since is None else start_of(history, options.since) / 1e9
     except NoSuchStepError:
@@ -80,7 +79,7 @@ def _period(options: Namespace, records: Sequence[Record], history: History) -> 
         ) from None
     if options.since and options.since[0].isalpha():  # a step, whose command began just before it
         step = history.named(options.since)
-        began = (r.time.timestamp() for r in records if r.event == "command" and r.session == step.session)
+        began = (each.time.timestamp() for each in commands if each.session == step.session)
         start = max((time for time in began if time <= start), default=start) if step.kind == "command" else start
     return lambda session, time: time >= start and common.is_session(session, options.session)
 
@@ -101,7 +100,7 @@ def _require_room_for_page(options: Namespace) -> None:
 def _write_page(made: Report, path: str) -> None:
     from shellguard.cli.report_page import page
 
-    content = page(made).encode()
+    content = page(made)
     if path == "-":
         sys.stdout.buffer.write(content)
     else:
@@ -115,7 +114,7 @@ def _fields(made: Report) -> dict[str, Any]:
         return short_path(path, made.project)
 
     def refused() -> list[dict[str, Any]]:
-        remedies = [(each, made.remedy(each)) for each in made.refusals]
+        remedies = [(each, made.remedies.of(each)) for each in made.refusals]
         return [
             {
                 "text": each.text,

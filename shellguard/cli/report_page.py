@@ -1,11 +1,13 @@
 """A report as one page, which has no script and loads nothing.
 
-It is built as a tree, and every text goes in through `_add`, so none can become markup.
+It is built as a tree, and every text goes in through `_add`, so none can become markup. The timeline has an item for
+every command, so each of those is a tree of its own, which is written out before the next is built.
 """
 
+import io
 import os
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from importlib.resources import files
 from xml.etree.ElementTree import Element, SubElement, tostring
@@ -26,13 +28,23 @@ _LINE_CLASSES = {"+": "added", "-": "removed", "@": "hunk"}
 
 
 def _add(parent: Element, tag: str, text: str = "", kind: str = "", **attributes: str) -> Element:
-    element = SubElement(parent, tag, attributes | ({"class": kind} if kind else {}))
+    element = _element(tag, text, kind, **attributes)
+    parent.append(element)
+    return element
+
+
+def _element(tag: str, text: str = "", kind: str = "", **attributes: str) -> Element:
+    element = Element(tag, attributes | ({"class": kind} if kind else {}))
     cut = text if len(text) <= _MAX_TEXT else text[:_MAX_TEXT] + "\u2026"
     element.text = "\n".join("\t".join(map(plain, line.split("\t"))) for line in cut.split("\n"))
     return element
 
 
-def page(report: Report) -> str:
+def _html(element: Element) -> bytes:
+    return tostring(element, "unicode", method="html").encode()
+
+
+def page(report: Report) -> bytes:
     root = Element("html", lang="en")
     head = _add(root, "head")
     _add(head, "meta", charset="utf-8")
@@ -40,8 +52,14 @@ def page(report: Report) -> str:
     _add(head, "meta", name="viewport", content="width=device-width, initial-scale=1")
     _add(head, "title", f"shellguard report: {os.path.basename(report.project)}")
     _add(head, "style").text = files(__package__).joinpath("report_page.css").read_text("utf-8")
-    _Body(report, _add(root, "body")).fill()
-    return "<!doctype html>\n" + tostring(root, "unicode", method="html") + "\n"
+    body = _Body(report, _add(root, "body"))
+    body.fill()
+    before, end_tag, after = _html(root).rpartition(b"</ol>")  # the timeline's
+    output = io.BytesIO()
+    output.write(b"<!doctype html>\n" + before)
+    output.writelines(map(_html, body.timeline_items()))
+    output.write(end_tag + after + b"\n")
+    return output.getvalue()
 
 
 class _Body:
@@ -87,7 +105,7 @@ class _Body:
             total = counted(sum(each.count for each in refusals), "time")
             items = _add(self._section("refused", "Refused", total), "ul")
             for refusal in refusals:
-                item, remedy = _add(items, "li"), self._report.remedy(refusal)
+                item, remedy = _add(items, "li"), self._report.remedies.of(refusal)
                 row = _add(item, "div", kind="row")
                 _add(row, "code", refusal.text, "main")
                 _add(row, "span", words.times(refusal.rule, refusal.count), "bad")
@@ -162,8 +180,10 @@ class _Body:
         return summary
 
     def _timeline(self) -> None:
+        _add(self._section("timeline", "Timeline", counted(self._report.commands, "command")), "ol")
+
+    def timeline_items(self) -> Iterator[Element]:
         report = self._report
-        items = _add(self._section("timeline", "Timeline", counted(report.commands, "command")), "ol")
         refusals: defaultdict[Line, list[Refusal]] = defaultdict(list)
         for refusal in report.refusals:
             for each in refusal.lines:
@@ -175,10 +195,9 @@ class _Body:
         for event in sorted(events, key=_seconds):
             moment = datetime.fromtimestamp(_seconds(event))
             if day != (day := moment.date()):
-                _add(items, "li", moment.strftime("%Y-%m-%d"), "dim")
+                yield _element("li", moment.strftime("%Y-%m-%d"), "dim")
             line, step = (event, event.step) if isinstance(event, Line) else (None, event)
-            item = _add(
-                items,
+            item = _element(
                 "li",
                 kind="refused" if line and line.is_refused else "",
                 **({"id": f"step-{step.id}"} if step else {}),
@@ -191,6 +210,7 @@ class _Body:
             if step:
                 self._link(row, step.id)
                 self._step(item, step, diffs.get(step.id, ()))
+            yield item
 
     @staticmethod
     def _outcome(item: Element, row: Element, line: Line, refusals: Sequence[Refusal]) -> None:
@@ -201,8 +221,8 @@ class _Body:
             _add(row, "span", f"passed {line.passed}", "warn")
         if line.status:
             _add(row, "span", f"exit {line.status}", "bad")
-        if line.end and line.end.seconds and line.end.seconds >= 1:
-            _add(row, "span", words.duration(line.end.seconds), "dim")
+        if line.seconds and line.seconds >= 1:
+            _add(row, "span", words.duration(line.seconds), "dim")
         for refusal in refusals:
             _add(_add(item, "div", f"refused by {refusal.rule}: ", "bad"), "code", refusal.text)
 

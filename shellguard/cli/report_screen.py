@@ -162,7 +162,7 @@ class _Rows:
         return [self._row(push.step, push.text, words.outcome(push))]
 
     def _refusal(self, refusal: Refusal) -> list[str]:
-        remedy, rule = self._report.remedy(refusal), "  " + self._cut(f"[{refusal.rule}]", self._width // 2)
+        remedy, rule = self._report.remedies.of(refusal), "  " + self._cut(f"[{refusal.rule}]", self._width // 2)
         how = (
             f"allow: {remedy.command}" + (remedy.remark and f"  # {remedy.remark}") if remedy.command else remedy.remark
         )

@@ -6,6 +6,7 @@
     `losses`      finds discarded work, and `later` the changed files that run outside the sandbox
     `building`    puts these together, and `diffs` adds the files' text
     `suggestions` turns refusals and approvals into grants, which `remedies` weighs against today's policy
+    `objections`  says which grants are never suggested
 
 All text here is as commands and files had it, less secrets. Whoever shows it must escape it.
 """

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 
-from shellguard.analysis.grammar import read
+from shellguard.audit.pushes import as_push
 from shellguard.audit.records import Record
 from shellguard.policy.judge import spell
 from shellguard.policy.permissions import Proposal
@@ -21,17 +21,14 @@ class Line(Struct, eq=False, gc=False):
 
     record: Record
     time: float
-    end: Record | None = None
+    status: int | None = None  # None until it has ended
+    seconds: float | None = None
     step: Step | None = None
     passed: str | None = None  # the rule whose `ask` was approved, or was let pass as undoable
 
     @property
     def is_refused(self) -> bool:
         return self.record.verdict != "allow" and not self.record.approved
-
-    @property
-    def status(self) -> int | None:
-        return self.end.status if self.end else None
 
 
 class Stop(Struct, frozen=True, gc=False):
@@ -99,7 +96,7 @@ class Activity:
         line = lines[-1] if (lines := self._by_command.get(record.command)) else None
         if record.event == "exit":
             if line:
-                line.end = record
+                line.status, line.seconds = record.status, record.seconds
         elif record.verdict != "allow" and not record.approved:
             self.stops.append(Stop(record, line))
         elif record.event == "connect" and not record.error:
@@ -111,8 +108,7 @@ class Activity:
             self._add_push(record.argv, line)
 
     def _add_push(self, argv: Sequence[str], line: Line | None) -> None:
-        parsed = read(argv)
-        if parsed.program == "git" and parsed.subcommands[:1] == ["push"] and not parsed.is_harmless:
+        if parsed := as_push(argv):
             self.pushes[PushAttempt(spell(["git", *argv[1:]]), "".join(parsed.operands[:1]), line)] = None
 
     def _line_of(self, approval: Record) -> Line | None:
@@ -139,11 +135,14 @@ class Activity:
         for line in self.lines if steps else ():
             if not line.is_refused:
                 alike[line.record.session, line.record.text[:_COMPARED]].append(line)
+        with_pushes = {push.line for push in self.pushes}
         for step in steps:
             lines = alike.get((step.session, step.text[:_COMPARED]), [])
             if index := bisect_right(lines, step.time / 1e9, key=lambda line: line.time):
-                lines[index - 1].step = step
-                is_recorded = any(push.line is lines[index - 1] for push in self.pushes) if step.outside else True
-                for text in step.outside if step.is_scanned and not is_recorded else ():  # as without a gate
-                    if text.startswith("git "):
-                        self.pushes[PushAttempt(text, "", lines[index - 1])] = None
+                line = lines[index - 1]
+                line.step = step
+                if step.is_scanned and line not in with_pushes:  # without a gate, only the step knows of them
+                    for text in step.outside:
+                        if text.startswith("git "):
+                            self.pushes[PushAttempt(text, "", line)] = None
+                            with_pushes.add(line)

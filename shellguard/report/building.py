@@ -1,10 +1,8 @@
 """Puts a report together."""
 
 import re
-import shlex
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Iterable, Iterator, Mapping
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -12,7 +10,6 @@ from msgspec.structs import replace
 from shellguard.api import Checker
 from shellguard.audit.events import Safeguard
 from shellguard.audit.records import Record
-from shellguard.policy import display
 from shellguard.policy.model import PolicyError
 from shellguard.policy.sources import Request
 from shellguard.report import losses
@@ -23,15 +20,12 @@ from shellguard.report.diffs import MAX_COUNTED, Diffs
 from shellguard.report.findings import Finding
 from shellguard.report.later import RunsLater
 from shellguard.report.period import Period, is_agents_own
-from shellguard.report.refusals import Refusal, refusals_of
+from shellguard.report.refusals import refusals_of
 from shellguard.report.remedies import Remedies
-from shellguard.report.suggestions import objection_to
 from shellguard.system.messages import counted
 from shellguard.undo.disk import Disk
 from shellguard.undo.history import History
 from shellguard.undo.store import Step
-
-SUGGEST = "shellguard policy suggest --write"
 
 
 class Push(Struct, frozen=True):
@@ -39,11 +33,6 @@ class Push(Struct, frozen=True):
     step: str | None
     status: int | None  # of its whole line
     updated: list[str]  # the remote-tracking branches that its step has moved
-
-
-class Remedy(Struct, frozen=True):
-    command: str | None  # that would allow it
-    remark: str = ""
 
 
 def _standing(steps: list[Step], history: History) -> list[Step]:
@@ -67,7 +56,7 @@ class Report:
         self,
         request: Request,
         environ: Mapping[str, str],
-        records: Sequence[Record],
+        records: Iterable[Record],
         history: History,
         period: Period,
         disk: Disk,
@@ -75,15 +64,16 @@ class Report:
         self.project = request.project
         self.notes: list[str] = []  # on what it cannot tell
         self._history = history
-        records = [each for each in records if period(each.session, each.time.timestamp())]
         self.all_steps = [step for step in history.steps if period(step.session, step.time / 1e9)]
         self.undone = history.undone
         self.steps = _standing(self.all_steps, history)
-        times = [each.time.timestamp() for each in records] + [step.time / 1e9 for step in self.all_steps]
-        self.began, self.ended = min(times, default=0), max(times, default=0)
-        sessions = [each.session for each in records] + [step.session for step in self.all_steps]
-        self.sessions = list(filter(None, dict.fromkeys(sessions)))
-        self.activity = activity = Activity(records, self.all_steps)
+        self.began = self.ended = 0.0
+        self._sessions: dict[str, None] = {}
+        self._other_sessions: set[str] = set()
+        self.activity = activity = Activity(self._within(period, records), self.all_steps)
+        for step in self.all_steps:
+            self._include(step.session, step.time / 1e9)
+        self.sessions = list(filter(None, self._sessions))
         self.agents = list(filter(None, dict.fromkeys(line.record.agent for line in activity.lines)))
         self.refusals = refusals_of(activity, self.project)
         self._default = Checker(replace(request, policy="code"), environ)
@@ -92,7 +82,7 @@ class Report:
         except PolicyError as error:
             self._checker = self._default
             self.notes.append(f"the policy does not load: {error}")
-        self._remedies = Remedies(self._checker, environ)
+        self.remedies = Remedies(self._checker, environ)
         self._later = RunsLater(self.project)
         self.changes = changes = Changes(history, self.steps, disk, self._later.is_at_root)
         self.diffs = Diffs(changes, request.state_dir, [self._checker.path_policy, self._default.path_policy])
@@ -101,6 +91,24 @@ class Report:
         self.pushes = list(self._pushes())
         self.findings = sorted(self._findings(), key=lambda each: each.minor)
         self.notes += [*changes.problems, *map(str, history.problems.values()), *self._gaps()]
+
+    def _within(self, period: Period, records: Iterable[Record]) -> Iterator[Record]:
+        """One at a time, since a project's records may be far more than the period's."""
+        for record in records:
+            if period(record.session, time := record.time.timestamp()):
+                self._include(record.session, time)
+                yield record
+            else:
+                self._other_sessions.add(record.session)
+
+    def _include(self, session: str, time: float) -> None:
+        self._sessions[session] = None
+        self.began, self.ended = min(self.began or time, time), max(self.ended, time)
+
+    @property
+    def has_others(self) -> bool:
+        """Whether the project has records of more sessions than these."""
+        return bool(self._other_sessions - {"", *self.sessions})
 
     @property
     def is_empty(self) -> bool:
@@ -174,40 +182,6 @@ class Report:
             yield f"hosts are not recorded for {counted(count, 'command')}: the network was not filtered"
         if len(self.changes.files) > MAX_COUNTED:
             yield f"lines are counted in only the first {MAX_COUNTED:,} files"
-
-    def remedy(self, refusal: Refusal) -> Remedy:
-        request = refusal.request
-        proposal = None
-        if request or refusal.verdict == "ask":
-            proposal = self._remedies.proposal(refusal.text, refusal.rule, refusal.cwd, request)
-        if proposal is None:
-            cause = "denied" if refusal.verdict == "deny" else "no grant fits just this"
-            return Remedy(
-                None, f"{cause}. To allow it, {self._edits.get(refusal.rule, f'edit {refusal.rule} in the policy')}"
-            )
-        if self._remedies.is_denied(proposal):
-            return Remedy(None, "the policy denies it by now")
-        if self._remedies.is_granted(proposal) or (request and request.choice == "always"):
-            return Remedy(None, "it has been allowed since")
-        entries = ", ".join(display.entry(each) for each in proposal.permissions if each.key != "command.allow")
-        if any(each.key == "filesystem.allow_read" for each in proposal.permissions):
-            entries = f"UNCOVERS A SECRET. {entries}"
-        if request and request.proposal:
-            return Remedy(shlex.join(["shellguard", "approve", request.id, "--always"]), entries)
-        objection = objection_to(proposal, self._remedies)
-        return Remedy(None, objection) if objection else Remedy(SUGGEST, entries)
-
-    @cached_property
-    def _edits(self) -> dict[str, str]:
-        """What would take each rule out of the policy, by its id."""
-        policy, home = self._checker.policy, self._checker.request.home + "/"
-        own = (*policy.command.ask, *policy.command.deny)
-        return (
-            {each.id: f"add {each.id} to command.disable" for each in policy.builtin_rules}
-            | {each.id: f"add {each.id} to filesystem.disable" for each in policy.builtin_protected}
-            | {each.id: "name the secret file in filesystem.allow_read" for each in policy.builtin_hidden}
-            | {each.id: f"edit {each.origin.replace(home, '~/', 1)}" for each in own}
-        )
 
     def files_of(self, step: Step) -> list[FileChange]:
         """What this step alone has changed, outside git's folders and those that can be made again."""

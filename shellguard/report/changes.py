@@ -3,7 +3,8 @@
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
+from itertools import chain
 from operator import attrgetter
 from typing import Literal, Self
 
@@ -17,6 +18,7 @@ from shellguard.system.paths import ancestors, is_within
 from shellguard.undo.contents import Content, Contents
 from shellguard.undo.disk import Disk
 from shellguard.undo.history import History
+from shellguard.undo.path_index import PathIndex
 from shellguard.undo.store import JournalError, Step
 from shellguard.undo.versions import ABSENT, Entry, Version
 from shellguard.undo.wording import short_path
@@ -65,6 +67,7 @@ class Changes:
         self._unfolded: set[str] = set()
         self._checkouts: dict[str, Step] = {}  # the step that made each new worktree or repository
         self.disk = disk
+        self._steps = steps
         self._is_notable = is_notable
         if not steps:
             return
@@ -133,51 +136,50 @@ class Changes:
     def _net(self, recorded: Sequence[StepEntry]) -> list[FileChange]:
         merged: dict[str, FileChange] = {}
         new_folders: set[str] = set()
+        renames: defaultdict[str, list[StepEntry]] = defaultdict(list)  # by the new name
+        has_renames = any(each.entry.source and self._carries(each.entry) for each in recorded)
+        index = PathIndex(each.entry.path for each in recorded if has_renames)
         for each in recorded:
             step, entry = each.step, each.entry
             if is_gits(entry.path):
                 continue
             if entry.source:
-                self._carry(merged, each)
+                if self._carries(entry):
+                    _carry(merged, index, each)
                 if entry.source in new_folders:
                     new_folders.add(entry.path)
                 elif not self._generated.top(entry.source):
-                    self._add_rename(each)
+                    _add_rename(renames, each)
                 continue
             if entry.after.is_folder and not entry.before.is_folder:
                 new_folders.add(entry.path)
             if change := merged.get(entry.path):
                 change.after = _as_file(entry.after)
-                change.steps += [] if change.steps[-1] is step else [step]
+                if change.steps[-1] is not step:
+                    change.steps.append(step)
             else:
                 merged[entry.path] = FileChange.of(step, entry)
+        self.renames = sorted(chain.from_iterable(renames.values()), key=attrgetter("entry.time"))
         return [change for change in merged.values() if change.before != change.after]
 
-    def _add_rename(self, rename: StepEntry) -> None:
-        source, target = rename.entry.source, rename.entry.path
-        if earlier := next((each for each in self.renames if each.entry.path == source), None):
-            self.renames.remove(earlier)
-            source = earlier.entry.source
-        if source != target:
-            self.renames.append(StepEntry(rename.step, replace(rename.entry, source=source)))
-
-    def _carry(self, merged: dict[str, FileChange], rename: StepEntry) -> None:
-        """What a renamed folder holds has no entries, so earlier changes go along with it."""
-        source, target = rename.entry.source, rename.entry.path
-        if self._generated.top(source) and self._generated.top(target):
-            return  # installers do it thousands of times, and only counts come of it
-        for path in [path for path, change in merged.items() if is_within(path, source) and change.after.mode]:
-            change = merged.pop(path)
-            change.path = target + path.removeprefix(source)
-            if replaced := merged.get(change.path):
-                change.before, change.steps = replaced.before, replaced.steps + change.steps
-            change.steps.append(rename.step)
-            merged[change.path] = change
+    def _carries(self, rename: Entry) -> bool:
+        """Installers rename generated folders thousands of times, and only counts come of it."""
+        return not (self._generated.top(rename.source) and self._generated.top(rename.path))
 
     def _has_same_content(self, change: FileChange) -> bool:
         before, after = change.before, change.after
         is_alike = before.is_file and before.mode == after.mode and before.size == after.size
         return is_alike and self.contents.are_same(self.old(change), self.new(change))
+
+    def by_step(self, paths: Collection[str]) -> dict[str, list[FileChange]]:
+        """For each of these paths, what each step alone has done to it."""
+        found: dict[str, list[FileChange]] = {path: [] for path in paths}
+        for step in self._steps if found else ():
+            for entry in self.entries.get(step.id, ()):
+                if entry.path in found:
+                    change = FileChange(path=entry.path, before=entry.before, after=entry.after, steps=[step])
+                    found[entry.path].append(change)
+        return found
 
     def old(self, change: FileChange) -> Content:
         return self.content(change.steps[0], change.path, change.before)
@@ -191,6 +193,28 @@ class Changes:
         if self.disk.version(path).stamp == version.stamp and version.mode & 0o400:
             return Content(version, live=path)
         return self.contents.anywhere(step, version)
+
+
+def _add_rename(renames: defaultdict[str, list[StepEntry]], rename: StepEntry) -> None:
+    """Two in a row become one."""
+    source, target = rename.entry.source, rename.entry.path
+    if earlier := renames.get(source):
+        source = earlier.pop(0).entry.source
+    if source != target:
+        renames[target].append(StepEntry(rename.step, replace(rename.entry, source=source)))
+
+
+def _carry(merged: dict[str, FileChange], index: PathIndex, rename: StepEntry) -> None:
+    """What a renamed folder holds has no entries, so earlier changes go along. `index` has all of `merged`."""
+    source, target = rename.entry.source, rename.entry.path
+    for path in [path for path in index.within(source) if path in merged and merged[path].after.mode]:
+        change = merged.pop(path)
+        change.path = target + path.removeprefix(source)
+        if replaced := merged.get(change.path):
+            change.before, change.steps = replaced.before, replaced.steps + change.steps
+        change.steps.append(rename.step)
+        merged[change.path] = change
+        index.add(change.path)
 
 
 def _lost_repositories(recorded: Sequence[StepEntry]) -> list[StepEntry]:

@@ -11,7 +11,7 @@ from shellguard.policy.git.index import ObjectReader, scratch_repository
 from shellguard.report.changes import Changes
 from shellguard.system.errors import ShellguardError
 from shellguard.system.redaction import redact
-from shellguard.undo.git import Kind, git_file
+from shellguard.undo.git import Kind, common_dir, git_file
 from shellguard.undo.store import Step
 
 _ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
@@ -63,7 +63,7 @@ def _moves_of(step: Step, changes: Changes) -> dict[str, _Moves]:
     for entry in changes.entries.get(step.id, ()):
         if (file := git_file(entry.path)) is None:
             continue
-        moves = found[re.sub(r"/worktrees/[^/]+$", "", file.git_dir)]
+        moves = found[common_dir(file.git_dir)]
         if file.name.startswith("refs/heads/") and entry.before.ref != entry.after.ref:
             moves.earlier.add(entry.before.ref)
             moves.tips[entry.after.ref] = file.name.removeprefix("refs/heads/")

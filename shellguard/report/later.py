@@ -23,22 +23,17 @@ class _Kind(Struct, frozen=True):
     keys: list[str] = []
     only_changed: bool = False
 
-    def steps_in(self, change: FileChange, changes: Changes) -> list[str]:
-        """Those that have changed what runs. None if that is as it was."""
+    def steps_in(self, change: FileChange, by_step: Iterable[FileChange], changes: Changes) -> list[str]:
+        """Those that have changed what runs. Empty if that is as it was. `by_step` has each step's own change."""
         if self.only_changed and change.status != "changed":
             return []
-        steps = {step.id: step for step in change.steps}
+        steps = dict.fromkeys(step.id for step in change.steps)
         if not self.keys:
             return list(steps)
         if not _differs_in(self.keys, change, changes):
             return []
-        alone = (
-            FileChange(path=change.path, before=entry.before, after=entry.after, steps=[step])
-            for step in steps.values()
-            for entry in changes.entries[step.id]
-            if entry.path == change.path
-        )
-        return [each.steps[0].id for each in alone if _differs_in(self.keys, each, changes)] or list(steps)
+        own = (each for each in by_step if each.steps[0].id in steps)
+        return [each.steps[0].id for each in own if _differs_in(self.keys, each, changes)] or list(steps)
 
 
 def _matcher(globs: Iterable[str]) -> re.Pattern[str]:
@@ -67,11 +62,13 @@ class RunsLater:
     def findings(self, changes: Changes) -> Iterator[Finding]:
         """In the order of the kinds."""
         found: list[tuple[_Kind, Finding]] = []
-        for change in changes.files:
-            if (kind := self._kind(change.path)) and (steps := kind.steps_in(change, changes)):
+        matches = [(change, kind) for change in changes.files if (kind := self._kind(change.path))]
+        by_step = changes.by_step([change.path for change, kind in matches if kind.keys])
+        for change, its_kind in matches:
+            if steps := its_kind.steps_in(change, by_step.get(change.path, ()), changes):
                 is_minor = change.before.stamp == change.after.stamp or changes.is_only_checked_out(change)
-                text = f"{change.name} {change.status}: {kind.what}"
-                found.append((kind, Finding("runs-later", text, steps, [change.name], minor=is_minor)))
+                text = f"{change.name} {change.status}: {its_kind.what}"
+                found.append((its_kind, Finding("runs-later", text, steps, [change.name], minor=is_minor)))
         listed = {change.path for change in changes.files}
         for rename in changes.renames:
             for path, _ in changes.disk.walk(rename.entry.path, lambda each: not changes.generated_around(each + "/")):

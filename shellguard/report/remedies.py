@@ -1,10 +1,13 @@
-"""What the policy, as it is now, lacks for something that was refused."""
+"""What the policy, as it is now, lacks for something that was refused, and how to allow that."""
 
 import os
+import shlex
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import cached_property
 from urllib.parse import urlsplit
+
+from msgspec import Struct
 
 from shellguard.api import Checker
 from shellguard.policy import display
@@ -14,24 +17,65 @@ from shellguard.policy.rules.hosts import HostJudge, destination_of, split_host_
 from shellguard.policy.rules.paths import split_glob
 from shellguard.policy.verdict import Permission, Verdict
 from shellguard.report.activity import ApprovalRequest
-from shellguard.report.later import RunsLater
-from shellguard.report.refusals import CONNECTION
+from shellguard.report.objections import Objections
+from shellguard.report.refusals import CONNECTION, Refusal
+
+_SUGGEST = "shellguard policy suggest --write"
+
+
+class Remedy(Struct, frozen=True):
+    command: str | None  # that would allow it
+    remark: str = ""
 
 
 class Remedies:
     def __init__(self, checker: Checker, environ: Mapping[str, str]) -> None:
         self.checker = checker
-        self.search_path = environ.get("PATH", "").split(":")
+        self._objections = Objections(checker.path_policy, environ)
         self._environ = environ
 
     @cached_property
     def hosts(self) -> HostJudge:
         return HostJudge(self.checker.policy)
 
+    def of(self, refusal: Refusal) -> Remedy:
+        request = refusal.request
+        proposal = None
+        if request or refusal.verdict == "ask":
+            proposal = self.proposal(refusal.text, refusal.rule, refusal.cwd, request)
+        if proposal is None:
+            cause = "denied" if refusal.verdict == "deny" else "no grant fits just this"
+            edit = self._edits.get(refusal.rule, f"edit {refusal.rule} in the policy")
+            return Remedy(None, f"{cause}. To allow it, {edit}")
+        if self.is_denied(proposal):
+            return Remedy(None, "the policy denies it by now")
+        if self.is_granted(proposal) or (request and request.choice == "always"):
+            return Remedy(None, "it has been allowed since")
+        entries = ", ".join(display.entry(each) for each in proposal.permissions if each.key != "command.allow")
+        if any(each.key == "filesystem.allow_read" for each in proposal.permissions):
+            entries = f"UNCOVERS A SECRET. {entries}"
+        if request and request.proposal:
+            return Remedy(shlex.join(["shellguard", "approve", request.id, "--always"]), entries)
+        objection = self.objection_to(proposal)
+        return Remedy(None, objection) if objection else Remedy(_SUGGEST, entries)
+
     @cached_property
-    def runs_later(self) -> RunsLater:
-        """With the home folder as its root."""
-        return RunsLater(self.checker.path_policy.home)
+    def _edits(self) -> dict[str, str]:
+        """What would take each rule out of the policy, by its id."""
+        policy, home = self.checker.policy, self.checker.request.home + "/"
+        own = (*policy.command.ask, *policy.command.deny)
+        return (
+            {each.id: f"add {each.id} to command.disable" for each in policy.builtin_rules}
+            | {each.id: f"add {each.id} to filesystem.disable" for each in policy.builtin_protected}
+            | {each.id: "name the secret file in filesystem.allow_read" for each in policy.builtin_hidden}
+            | {each.id: f"edit {each.origin.replace(home, '~/', 1)}" for each in own}
+        )
+
+    def objection_to(self, proposal: Proposal) -> str:
+        """Why it is not to be suggested. A person can still grant it, by answering its own request."""
+        if self.is_denied(proposal):
+            return "it would lift a deny"
+        return next(filter(None, map(self._objections.to, proposal.permissions)), "")
 
     def verdict(self, text: str, cwd: str) -> Verdict:
         return self.checker.judge.text(text, self.checker.state(self._environ, cwd))

@@ -1,26 +1,19 @@
-"""The grants that a project's refusals and approvals call for, and those that are never suggested."""
+"""The grants that a project's refusals and approvals call for."""
 
-import os
-import re
 import shlex
 from collections.abc import Iterator
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from shellguard.policy.environment import SECRET_NAME
 from shellguard.policy.permissions import Proposal
 from shellguard.policy.rules.paths import split_glob
 from shellguard.policy.verdict import Permission
 from shellguard.report.activity import Activity, ApprovalRequest
 from shellguard.report.refusals import refusals_of
 from shellguard.report.remedies import Remedies
-from shellguard.system.paths import is_within, overlap
 
-_PLAIN_KEYS = ("command.allow", "network.allow", "network.forward_ports", "git.login", "git.signing")
-_MAY_HOLD_PASSWORD = re.compile(r"(?i)URL|URI|DSN|PASS|PWD|KEY|COOKIE|SESSION|CONN|AUTH|CERT|PRIVATE|PAT$")
 _ANSWERED = {"deny": "you answered no", "always": "you have taken that grant back"}
-_SECRET = "it would uncover a secret"
 
 
 class Suggestion(Struct, kw_only=True):
@@ -67,7 +60,7 @@ def suggestions_of(activity: Activity, remedies: Remedies) -> list[Suggestion]:
             suggestion.answer = request.choice
     wanted = [each for each in found.values() if not remedies.is_granted(each.proposal)]
     for each in wanted:
-        each.objection = objection_to(each.proposal, remedies) or _ANSWERED.get(each.answer, "")
+        each.objection = remedies.objection_to(each.proposal) or _ANSWERED.get(each.answer, "")
         if not each.objection and each.proposal.policy != remedies.checker.request.policy:
             each.objection = f"it was asked under {each.proposal.policy or 'the usual policy'}, which --policy chooses"
     return sorted(wanted, key=lambda each: -each.refused - each.approved)
@@ -78,42 +71,6 @@ def _reason(permission: Permission, example: str, cwd: str, remedies: Remedies) 
     if permission.key == "command.allow" and (why := remedies.verdict(str(permission.value), cwd).reason):
         return why
     return f"Needed for: {example[:200]}"
-
-
-def objection_to(proposal: Proposal, remedies: Remedies) -> str:
-    """Why it is not to be suggested. A person can still grant it, by answering its own request."""
-    if remedies.is_denied(proposal):
-        return "it would lift a deny"
-    return next(filter(None, (_objection(each, remedies) for each in proposal.permissions)), "")
-
-
-def _objection(permission: Permission, remedies: Remedies) -> str:
-    key, text = permission.key, str(permission.value)
-    if key in ("filesystem.allow_write", "filesystem.allow_cwd"):
-        return _objection_to_place(split_glob(text)[0], remedies)
-    if key == "env.passthrough":
-        return f"{_SECRET}, or might" if SECRET_NAME.search(text) or _MAY_HOLD_PASSWORD.search(text) else ""
-    if key == "filesystem.allow_read":
-        return _SECRET
-    is_request = key.startswith("credentials.") and key.endswith(".allow") and not permission.names_preset
-    return "" if key in _PLAIN_KEYS or is_request else "it would open more than a rule can bound"
-
-
-def _objection_to_place(path: str, remedies: Remedies) -> str:
-    paths = remedies.checker.path_policy
-    path = os.path.realpath(path)
-    if is_within(paths.home, path) or is_within(paths.project, path):
-        return "it would open the home folder, or a folder above the project"
-    if paths.hidden.groups(path) or any(is_within(each, path) for each in paths.hidden.literal):
-        return _SECRET
-    if paths.protected.groups(path) or any(is_within(each, path) for each in paths.protected.literal):
-        return "it would open a protected path"
-    is_dotfile = os.path.dirname(path) == paths.home and os.path.basename(path)[:1] == "." and os.path.isfile(path)
-    if is_dotfile or ".git/" in path + "/" or remedies.runs_later.reaches(path):
-        return "what is there may run outside the sandbox"
-    if any(overlap(os.path.realpath(each), path) for each in remedies.search_path if os.path.isabs(each)):
-        return "programs on your PATH are there"
-    return ""
 
 
 def check_for(permission: Permission) -> str:

@@ -5,8 +5,8 @@ from weakref import WeakValueDictionary
 
 from msgspec import UNSET
 
-from shellguard.analysis.grammar import read
 from shellguard.audit.events import ConnectEvent, Event
+from shellguard.audit.pushes import as_push
 from shellguard.audit.sinks import Source
 from shellguard.policy.judge import spell
 from shellguard.system.redaction import redact_words
@@ -21,7 +21,7 @@ class Reach:
         self._items: dict[str, None] = {}
 
     def add_program(self, argv: Sequence[str]) -> None:
-        if "push" in argv and (parsed := read(argv)).program == "git" and parsed.subcommands[:1] == ["push"]:
+        if as_push(argv):
             self._items[spell(redact_words(list(argv)))[:200]] = None
 
     def add_connection(self, host: str, port: int) -> None:

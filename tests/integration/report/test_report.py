@@ -31,6 +31,15 @@ def test_files_are_net_and_relative(project):
     assert {each["path"]: (each["added"], each["removed"]) for each in report["diffstat"]}["lib/app.py"] == (2, 1)
 
 
+def test_changes_follow_their_folder_through_several_renames(project):
+    project.out("echo three >> src/app.py; mkdir src/deep srcs; echo a > src/deep/new; echo b > srcs/new")
+    project.out("mv src lib")
+    project.out("mv lib pkg")
+    report = project.report()
+    assert report["files"] == {"created": ["pkg/deep/new", "srcs/new"], "changed": ["pkg/app.py"], "deleted": []}
+    assert [(each["from"], each["to"]) for each in report["renamed"]] == [("src", "pkg")]
+
+
 def test_an_undone_step_no_longer_counts(project):
     project.out("echo a > a")
     project.out("rm notes.txt")
