@@ -7,7 +7,7 @@ from typing import Any
 
 from shellguard.audit.reading import read_trail
 from shellguard.cli import common
-from shellguard.cli.log_lines import SHOWN_PER_COMMAND, BriefPrinter, Printer
+from shellguard.cli.log_lines import SHOWN_PER_COMMAND, BriefPrinter, Printer, RecentCommands
 from shellguard.system.paths import is_within
 
 
@@ -60,10 +60,15 @@ def _touches(record: dict[str, Any], paths: list[str]) -> bool:
 def log(options: Namespace) -> int:
     since, until = _moment(options.since) if options.since else "", _moment(options.until) if options.until else "~"
     paths = [spelling for path in options.path or () for spelling in common.spellings(path)]
-    printer = BriefPrinter(waits=not options.follow) if options.brief else Printer(options.all or bool(paths))
+    commands = RecentCommands()
+    printer = (
+        BriefPrinter(commands, waits=not options.follow)
+        if options.brief
+        else Printer(commands, shows_all=options.all or bool(paths))
+    )
     project = None if options.project is None else common.project_named(options.project)
     for record in read_trail(os.environ, follows=options.follow, project=project):
-        printer.remember(record)
+        commands.remember(record)
         if (
             common.is_session(str(record.get("session")), options.session)
             and (not options.verdict or record.get("verdict") in options.verdict)

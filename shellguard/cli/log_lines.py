@@ -59,15 +59,11 @@ def _is_plain(connection: dict[str, Any]) -> bool:
     return not connection.get("credential") and not connection.get("error")
 
 
-class Printer:
-    """Shows each record under its command, whose line is repeated if another has come between."""
+class RecentCommands:
+    """The latest commands' own records. It is to see every record, also those that are not shown."""
 
-    def __init__(self, shows_all: bool) -> None:
-        self._shows_all = shows_all
+    def __init__(self) -> None:
         self._commands: dict[str, dict[str, Any]] = {}
-        self._counts: dict[tuple[str, str], int] = {}
-        self._connections: defaultdict[str, Counter[str]] = defaultdict(Counter)
-        self._current = ""
         self._undoable: str | None = None
 
     def remember(self, record: dict[str, Any]) -> None:
@@ -78,6 +74,20 @@ class Printer:
             self._commands[record.get("command", "")] = record | {"passed_as": "undoable"} if is_undoable else record
             if len(self._commands) > _MAX_REMEMBERED:
                 del self._commands[next(iter(self._commands))]
+
+    def get(self, identifier: str) -> dict[str, Any] | None:
+        return self._commands.get(identifier)
+
+
+class Printer:
+    """Shows each record under its command, whose line is repeated if another has come between."""
+
+    def __init__(self, commands: RecentCommands, *, shows_all: bool) -> None:
+        self._shows_all = shows_all
+        self._commands = commands
+        self._counts: dict[tuple[str, str], int] = {}
+        self._connections: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        self._current = ""
 
     def show(self, record: dict[str, Any]) -> None:
         identifier, event, verdict = record.get("command", ""), record.get("event", ""), record.get("verdict")
@@ -145,11 +155,11 @@ def _is_refusal(record: dict[str, Any]) -> bool:
     return record.get("verdict") in ("ask", "deny") and record.get("event") not in ("command", "approval")
 
 
-class BriefPrinter(Printer):
+class BriefPrinter:
     """One line for each command, in the order of their starts. If it `waits`, that line tells of the command's end."""
 
-    def __init__(self, *, waits: bool) -> None:
-        super().__init__(shows_all=False)
+    def __init__(self, commands: RecentCommands, *, waits: bool) -> None:
+        self._commands = commands
         self._max_waiting = _MAX_REMEMBERED if waits else 0
         self._waiting: deque[_Brief] = deque()
         self._latest: dict[str, _Brief] = {}  # by command
