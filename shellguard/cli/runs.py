@@ -7,6 +7,7 @@ import shutil
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
+from functools import cache
 
 from shellguard.api import Checker
 from shellguard.audit.sinks import timestamp
@@ -17,7 +18,7 @@ from shellguard.protocol.commands import RunOptions
 from shellguard.review.applying import operations_for
 from shellguard.review.changes import Changes
 from shellguard.review.run import Run, runs_folder, stored_runs
-from shellguard.review.steps import as_step
+from shellguard.review.steps import as_step, undone_runs
 from shellguard.system import locations, signals
 from shellguard.system.errors import ShellguardError
 from shellguard.system.files import remove_tree
@@ -107,10 +108,21 @@ def recent_runs(checker: Checker) -> list[Run]:
     return list(stored_runs(runs_folder(checker.policy, checker.request)))
 
 
+@cache
+def _undone_runs(project: str) -> set[str]:
+    return undone_runs(locations.state_dir(os.environ), project)
+
+
+def run_state(run: Run) -> str:
+    """Its `status.json` does not know of an undo."""
+    is_undone = run.status["applied_at"] and run.status["id"] in _undone_runs(run.status["project_root"])
+    return "undone" if is_undone else run.state
+
+
 def run_line(run: Run) -> str:
     changed = run.status["files_changed"]
     return plain(
-        f"{run.status['id']}  {run.state:<9}{'?' if changed is None else changed:>4} changed  "
+        f"{run.status['id']}  {run_state(run):<9}{'?' if changed is None else changed:>4} changed  "
         f"{shlex.join(run.status['command'])}",
         160,
     )
@@ -166,7 +178,12 @@ def _show(run: Run, options: Namespace) -> int:
     if options.json:
         common.print_json(run.status)
         return 0
-    fields = {**run.status, "state": run.state, "command": shlex.join(run.status["command"]), "worktree": run.worktree}
+    fields = {
+        **run.status,
+        "state": run_state(run),
+        "command": shlex.join(run.status["command"]),
+        "worktree": run.worktree,
+    }
     print(*(plain(f"{name:<14}{value}") for name, value in fields.items() if value not in (None, [])), sep="\n")
     with run.changes() as (changes, _):
         print(_diffstat(run, changes))
@@ -189,24 +206,19 @@ def _apply(run: Run, options: Namespace) -> int:
         return 0
     name, project = run.status["id"], run.status["project_root"]
     checker = Checker(request_for(os.environ, project, project=project), os.environ)
+    undone_apply = run.status["applied_at"] if run_state(run) == "undone" else None
     transaction = Transaction(locations.state_dir(os.environ), project, f"the apply of run {name}")
     try:
         with run.changes() as (changes, scratch), transaction:
             run.reload()  # we may have waited for another apply
-            if run.status["applied_at"]:
+            if run.status["applied_at"] != undone_apply:
                 common.warn(f"warning: this run was applied already, at {run.status['applied_at']}")
             warnings, summary = _protected(run, changes), _diffstat(run, changes)
             operations = operations_for(changes, transaction, run.worktree, scratch)
             if run.status["applied_at"] and not operations:
                 raise TransactionError("the project has all of its changes")
             with (
-                as_step(
-                    operations,
-                    f"runs apply {name}",
-                    checker.path_policy,
-                    checker.request.state_dir,
-                    transaction.notices,
-                ),
+                as_step(operations, name, checker.path_policy, checker.request.state_dir, transaction.notices),
                 signals.held(),
             ):
                 transaction.commit(operations, run.receipt())

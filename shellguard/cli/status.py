@@ -10,7 +10,7 @@ from msgspec import to_builtins
 from shellguard.api import Checker
 from shellguard.audit.otlp.deliveries import deliveries, flush
 from shellguard.cli import common
-from shellguard.cli.runs import recent_runs, run_line
+from shellguard.cli.runs import recent_runs, run_line, run_state
 from shellguard.client import sessions
 from shellguard.container.image import container_status
 from shellguard.policy.loading import request_for
@@ -103,7 +103,7 @@ def status(options: Namespace) -> int:
             {
                 "version": STATUS_VERSION,
                 "sessions": [_fields(each) | {"pending": list(map(_fields, each.pending))} for each in live.values()],
-                "runs": [{**run.status, "state": run.state} for run in runs],
+                "runs": [{**run.status, "state": run_state(run)} for run in runs],
                 "container": to_builtins(container),
                 "undo": {
                     "enabled": settings.enabled,

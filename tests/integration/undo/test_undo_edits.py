@@ -72,6 +72,22 @@ def test_runs_apply_is_a_step_and_the_run_is_none(project):
     assert tree(project) == before
 
 
+@pytest.mark.linux
+def test_a_run_whose_apply_is_undone_says_so(project):
+    def state():
+        return project.cli("runs", "list", check=True).stdout.split()[1]
+
+    project.cli("run", "--review", "-c", "echo run >> README", check=True)
+    project.cli("runs", "apply", check=True)
+    undo(project)
+    assert state() == "undone"
+    undo(project, verb="redo")
+    assert state() == "applied"
+    undo(project)
+    assert project.cli("runs", "apply", check=True).stderr == ""
+    assert state() == "applied"
+
+
 def test_a_command_takes_from_a_waiting_edit_only_what_it_has_changed(project):
     patch = "".join(f"*** Update File: {name}\n" for name in ("README", "run.sh", "debug.log"))
     hook(project, "codex", "PreToolUse", "apply_patch", {"command": patch})
