@@ -1,13 +1,17 @@
 """Finds the content of a file's version, and compares versions by it."""
 
+import stat
 from collections.abc import Callable
 from functools import cached_property
 from io import FileIO
+from typing import Self
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from shellguard.undo.disk import Disk, have_same_content
 from shellguard.undo.history import History
+from shellguard.undo.rewrites import Rewrites
 from shellguard.undo.store import FILES, GENERATED, Step, names_in
 from shellguard.undo.versions import Version
 
@@ -20,6 +24,10 @@ class Content(Struct, frozen=True, gc=False):
     live: str = ""  # the path of the user's file that has them
     data: bytes | None = None
     is_in_place: bool = False  # it is to be written into the file that is there, for that file's other names
+
+    @classmethod
+    def of_bytes(cls, data: bytes, mode: int = stat.S_IFREG | 0o644) -> Self:
+        return cls(Version(mode, f"0_{len(data)}_0"), data=data)
 
     @property
     def is_lost(self) -> bool:
@@ -35,6 +43,7 @@ class Contents:
         """Only steps from `oldest` on are searched."""
         self._store = history.store
         self._disk = disk
+        self._rewrites = Rewrites(history.store)
         self._steps = [step for step in history.steps if step.time >= oldest.time]
         self._shelves: dict[str, str] = {}  # so that equal names are one string
 
@@ -45,9 +54,15 @@ class Contents:
 
     def anywhere(self, step: Step, version: Version) -> Content:
         """What one step has made, the next to change it has saved."""
-        if (own := self.of_step(step, version)).is_lost and (later := self._saved_by.get(version.stamp)):
-            return self.of_step(later, version)
+        if (own := self.of_step(step, version)).is_lost:
+            for stamp in self.stamps_of(version):
+                if later := self._saved_by.get(stamp):
+                    return self.of_step(later, replace(version, stamp=stamp))
         return own
+
+    def stamps_of(self, version: Version) -> list[str]:
+        """A file's own, and those that it got by being written again with the same content."""
+        return [version.stamp, *self._rewrites.later_stamps(version.stamp)]
 
     @cached_property
     def _saved_by(self) -> dict[str, Step]:
@@ -75,11 +90,15 @@ class Contents:
             return (own.mode, own.stamp) == (version.mode, version.stamp)
         if own.size != version.size:
             return False
-        is_stamp_same = own.stamp == version.stamp
-        return self.are_same(content, self.of_step(step, version) if is_stamp_same else self.anywhere(step, version))
+        if own.stamp == version.stamp:
+            return self.are_same(content, self.of_step(step, version))
+        known = self.anywhere(step, version)
+        return own.stamp in self.stamps_of(version) if known.is_lost else self.are_same(content, known)
 
     def are_same(self, one: Content, other: Content) -> bool:
         """Of two files, whatever their modes."""
         if one.is_lost or other.is_lost or (one.live and one.live == other.live) or not one.version.mode & 0o400:
             return one.version.stamp == other.version.stamp
+        if one.data is not None or other.data is not None:
+            return self.read(one) == self.read(other)
         return one.version.size == other.version.size and have_same_content(self.opener(one), self.opener(other))

@@ -66,7 +66,8 @@ class Patch:
     def _content(self, step: Step, version: Version) -> Content:
         content = self._contents.anywhere(step, version)
         if content.is_lost and (path := self._made.get(version.stamp)):
-            return Content(version, live=path) if self._disk.version(path).stamp == version.stamp else content
+            is_still_there = self._disk.version(path).stamp in self._contents.stamps_of(version)
+            return Content(version, live=path) if is_still_there else content
         return content
 
     def lines(self, *options: str) -> AbstractContextManager[IO[bytes]]:

@@ -6,6 +6,7 @@
     undo/PROJECT/steps/ID/generated/...  likewise, of files that can be made again. It is given up first
     undo/PROJECT/open/ID                 the log of a step that has not ended. Its writer holds a lock on it
     undo/PROJECT/given-up                empty. Its time is that of the latest step that was given up
+    undo/PROJECT/rewrites, rewrites.old  lines of two stamps: a file's before and after it was written with no change
     undo/PROJECT/mirror/                 without a gate: a copy of each file as it is now
 
 A step is a folder of its own, so damage stays within one, and giving one up needs no free space.
@@ -122,6 +123,7 @@ class Store:
         self.logs = folder + "/open"
         self._steps = folder + "/steps"
         self._given_up = folder + "/given-up"
+        self.rewrites = folder + "/rewrites"
         self.mirror = folder + "/mirror"
 
     @classmethod

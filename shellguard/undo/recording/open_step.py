@@ -20,6 +20,7 @@ from shellguard.undo.recording.logs import Log, Note
 from shellguard.undo.recording.old_versions import CannotSaveError, OldVersions
 from shellguard.undo.recording.saving import NotSavedError, Saver
 from shellguard.undo.recording.summaries import net, summarize
+from shellguard.undo.rewrites import note_rewrites
 from shellguard.undo.scope import Coverage, Scope
 from shellguard.undo.store import Step, Store, Summary
 from shellguard.undo.versions import ABSENT, Entry, Version, stamp_of
@@ -197,6 +198,7 @@ class OpenStep:
                     self._keep_new_version(entry)
             elif not is_busy:
                 dropped.append(entry)
+        note_rewrites(self.store, filter(self._is_rewritten, dropped))
         self._release(dropped, unfinished)
         notes = [
             Note(each.path, each.before, each.path in new_folders and not each.after.mode, time=each.time)
@@ -280,6 +282,11 @@ class OpenStep:
             return False
         is_alike = before.is_file and before.mode == after.mode and before.size == after.size
         return not (is_alike and (saved := self._saver.path_of(before.stamp)) and self._holds(entry.path, saved))
+
+    def _is_rewritten(self, unchanged: Entry) -> bool:
+        """Generated files are left out, since they are many and make no conflict."""
+        is_restamped = unchanged.before != unchanged.after
+        return is_restamped and not self._coverage.is_generated(unchanged.path.rpartition("/")[0])
 
     def _keep_new_version(self, entry: Entry) -> None:
         path, after = entry.path, entry.after

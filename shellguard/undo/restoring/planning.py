@@ -21,6 +21,7 @@ from shellguard.undo.disk import Disk
 from shellguard.undo.git import GitFile, Kind, git_file, stage_the_same
 from shellguard.undo.history import History
 from shellguard.undo.path_index import PathIndex
+from shellguard.undo.restoring.index import revert_entries
 from shellguard.undo.restoring.objects import ObjectPlan
 from shellguard.undo.restoring.refs import RefMove, RefPlan
 from shellguard.undo.scope import Coverage, Scope
@@ -100,6 +101,7 @@ class _Planner:
         self._disk = disk
         self._paths = paths
         self._contents = Contents(history, disk, steps[0])
+        self._coverage = Coverage(Scope(settings=Undo(), places=[steps[0].project]))
         self._refs = RefPlan(disk, self._contents)
         self._wanted = self.plan.wanted
         entries = [history.store.entries(step.id) for step in steps]
@@ -158,6 +160,9 @@ class _Planner:
             if file and self._is_left_alone(file, step, entry, is_as_left, has_refs=file.git_dir in with_refs):
                 continue
             if not is_as_left and not self._is_harmless(file, step, entry):
+                if file and file.kind is Kind.INDEX and (index := self._index_without(file, step, entry)):
+                    self._wanted[entry.path] = index
+                    continue
                 self.plan.conflicts.add(entry.path)
             versions = (entry.before, entry.after, self._live(entry.path))
             is_same_file = all(each.is_file and each.inode == entry.before.inode for each in versions)
@@ -165,12 +170,11 @@ class _Planner:
 
     def _remnants(self, step: Step, entries: list[Entry], olds: list[Content], moved: Container[str]) -> set[str]:
         """Where a file that could not be saved was both moved and written. A much smaller one only has its inode."""
-        coverage = Coverage(Scope(settings=Undo(), places=[step.project]))
         lost = {
             entry.before.inode: entry
             for entry, old in zip(entries, olds, strict=True)
             if old.is_lost and entry.before.stamp not in moved and self._contents.anywhere(step, entry.before).is_lost
-            if not coverage.is_generated(entry.path.rpartition("/")[0])
+            if not self._coverage.is_generated(entry.path.rpartition("/")[0])
         }
         return {
             entry.path
@@ -213,7 +217,19 @@ class _Planner:
         if file and file.kind is Kind.INDEX:
             versions = (self._contents.anywhere(step, version) for version in (entry.after, entry.before))
             return any(self._stage_the_same(file, current, each) for each in versions)
+        if entry.after.is_file and not file and self._coverage.is_generated(entry.path.rpartition("/")[0]):
+            return True  # every test run and build writes these again
         return self._contents.is_version(current, step, entry.before)
+
+    def _index_without(self, file: GitFile, step: Step, entry: Entry) -> Content | None:
+        """The present index, with only the step's own entries put back. None if that cannot be."""
+        current = self._current(entry.path)
+        old, new = (self._contents.anywhere(step, version) for version in (entry.before, entry.after))
+        if not current.version.is_file or any(each.is_lost for each in (old, new, current)):
+            return None
+        before, after, now = map(self._contents.read, (old, new, current))
+        index = revert_entries(file.git_dir, before=before, after=after, now=now)
+        return Content.of_bytes(index, current.version.mode) if index else None
 
     def _stage_the_same(self, file: GitFile, one: Content, other: Content) -> bool:
         return stage_the_same(file.git_dir, self._contents.read(one), self._contents.read(other))

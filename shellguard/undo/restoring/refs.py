@@ -1,18 +1,13 @@
 """Takes git's refs back by what they point to, since git may have packed them in the meantime."""
 
 import os
-import stat
 
 from msgspec import Struct
 
 from shellguard.undo.contents import Content, Contents
 from shellguard.undo.disk import Disk
 from shellguard.undo.git import GitFile, Refs, parse_packed_refs, without_ref
-from shellguard.undo.versions import ABSENT, Entry, Version
-
-
-def _written(data: bytes) -> Content:
-    return Content(Version(stat.S_IFREG | 0o644, f"0_{len(data)}_0"), data=data)
+from shellguard.undo.versions import ABSENT, Entry
 
 
 class RefMove(Struct, frozen=True):
@@ -51,9 +46,9 @@ class RefPlan:
             loose, packed = os.fsdecode(self._read(path, wanted)).strip(), packs[file.git_dir].get(file.name, "")
             if (loose or packed) == target:
                 continue
-            wanted[path] = _written(os.fsencode(target) + b"\n") if target else Content(ABSENT)
+            wanted[path] = Content.of_bytes(os.fsencode(target) + b"\n") if target else Content(ABSENT)
             if packed and not target:
-                wanted[packed_path] = _written(without_ref(self._read(packed_path, wanted), file.name))
+                wanted[packed_path] = Content.of_bytes(without_ref(self._read(packed_path, wanted), file.name))
 
     def _read(self, path: str, wanted: dict[str, Content]) -> bytes:
         return self._contents.read(wanted[path]) if path in wanted else self._disk.read(path)

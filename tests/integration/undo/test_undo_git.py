@@ -79,6 +79,47 @@ def test_a_deleted_branch_comes_back_while_later_commits_stand(repository):
     assert_sound(repository)
 
 
+@pytest.mark.parametrize("setting", ["index.version 2", "index.version 4", "core.splitIndex true"])
+def test_an_old_reset_is_undone_while_later_commits_and_staging_stand(project, setting):
+    project.policy(UNDOABLE)
+    project.run("sh", "-ec", f"git config {setting}; git add src; echo more >> src/app.py", check=True)
+    mine = project.path("src/app.py").read_text()
+    project.out("git reset --hard")
+    project.out("echo new > new.txt; git add new.txt; git commit -qm later; echo edit >> README; git add README")
+    later = git_state(project)
+    undo(project, ids(project)[0])
+    status = project.run("git", "status", "--short").stdout.splitlines()
+    assert status == ["M  README", "MM src/app.py", "A  staged.txt", "?? notes/"]
+    assert (project.path("src/app.py").read_text(), project.run("git", "show", ":src/app.py").stdout + "more\n") == (
+        mine,
+        mine,
+    )
+    assert_sound(project)
+    undo(project, verb="redo")
+    assert git_state(project) == later
+
+
+def test_several_steps_go_back_around_what_the_user_has_staged_since(project):
+    project.out("git add src")
+    project.out("git rm -q --cached README")
+    project.run("git", "add", "notes", check=True)
+    undo(project, "--since", ids(project)[0])
+    assert project.run("git", "status", "--short").stdout == "A  notes/ideas.txt\n M src/app.py\nA  staged.txt\n"
+    assert_sound(project)
+
+
+@pytest.mark.parametrize(
+    "later",
+    ["echo other > staged.txt; git add staged.txt", "rm staged.txt; mkdir staged.txt; : > staged.txt/a; git add ."],
+)
+def test_an_index_entry_that_has_changed_again_is_a_conflict(project, later):
+    project.out("git rm -q --cached staged.txt")
+    project.out(later)
+    state = git_state(project)
+    assert ".git/index" in undo(project, ids(project)[0], status=1).stderr
+    assert git_state(project) == state
+
+
 def test_a_branch_that_has_moved_on_is_a_conflict_and_keeps_its_objects(project):
     project.out("git commit -qam one")
     project.out("git commit -q --allow-empty -m two; git branch later")
