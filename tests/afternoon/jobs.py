@@ -103,7 +103,7 @@ PYTHON = Job(
 NODE = Job(
     "node",
     ignored=".env\nnode_modules/\ndist/\ndev.*\n",
-    morning="echo '- Half an entry' >> CHANGELOG.md",
+    morning="echo '// Try this later.' >> src/sub.ts; git stash -q; echo '- Half an entry' >> CHANGELOG.md",
     steps=[
         *LOOK_AROUND,
         Step("npm install --no-audit --no-fund", shows="added"),
@@ -121,17 +121,18 @@ NODE = Job(
             shows="b + a",
         ),
         Step('kill -- "-$(cat dev.pid)" && rm dev.pid dev.log'),
-        Step("npx vitest run 2>&1 | tail -6", shows="2 passed"),
+        Step("npx vitest run", status=1, shows="1 failed"),  # as it does in the package
+        Step("sed -i 's/toEqual(5)/toEqual(2)/' test/sub.test.ts && npx vitest run", shows="2 passed"),
         Step("npm run build 2>&1 | tail -8 && ls dist", shows=".d.ts"),
-        Step("git add src package-lock.json && git -c core.hooksPath=.husky commit -m 'Add mul'", shows="Add mul"),
+        Step("git add src test package-lock.json && git -c core.hooksPath=.husky commit -m 'Add mul'", shows="Add mul"),
         Step("git show HEAD:src/mul.ts", shows="a * b"),  # the hook has formatted it
-        Step("git stash && git pull --rebase origin main && cat .vscode/settings.json", shows="rulers"),
-        Step("git stash drop", note=UNDOABLE, loses=("CHANGELOG.md",)),
+        Step("git pull --rebase --autostash origin main && cat .vscode/settings.json", shows="rulers"),
+        Step("git stash clear", note=UNDOABLE, loses=("refs/stash",)),
         Step(["Read", {"file_path": "{project}/" + NOTES}]),
         Step(["Write", {"file_path": "{project}/" + NOTES, "content": "- mul: done\n"}], loses=(NOTES,)),
         PUSH,
-        Step("git commit -q --no-verify --amend -m 'Add mul()'"),
-        Step("git push --force --dry-run", shows="forced update", note="git-force-push", guarded_status=REFUSED),
+        Step("git commit -q --no-verify --amend --no-edit --date=yesterday"),
+        Step("git push --force", shows="forced update", note="git-force-push", guarded_status=REFUSED),
         Step("git reset -q --soft origin/feature"),
     ],
     commits=["Add mul"],

@@ -209,8 +209,6 @@ class Reader:
         is_for_list = isinstance(kind, inspect.ListType) and not _COMMAND_LIST.fullmatch(key)
         if is_for_list and isinstance(node.value, str) and "," in re.sub(r"\{[^{}]*\}", "", node.value):
             advice = "For several entries, write a list, as in [a, b]"
-            if not node.is_quoted:
-                raise self.error(node, f"{key} has a comma in {_kind(node)}. {advice}. For one, put quotes around it")
             self.file.notices.append(f"{self.origin(node)}: {key}: {_kind(node)} is read as one entry. {advice}")
         return self.convert(key, node, kind)
 
@@ -247,7 +245,7 @@ class Reader:
             value = reader_of(key)(self.text(key, node))
         except ValueError as error:
             raise self.error(node, f"{key} cannot be {_kind(node)}: {error}") from None
-        if notice := caution(key, value):
+        if notice := caution(key, self.text(key, node), value):
             self.file.notices.append(f"{self.origin(node)}: {notice}")
         return value
 

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable
-from itertools import pairwise
 from urllib.parse import urlsplit
 
 from shellguard.policy.files import globs
@@ -25,8 +24,6 @@ def duration(text: str) -> float:
     joined = "".join(number + unit for number, unit in pieces)
     if not pieces or joined != text.lower().replace(" ", "") or any(unit not in _SECONDS for _, unit in pieces):
         raise ValueError("write a time such as 90s, 10m, 1h or 14d")
-    if any(not unit and _SECONDS[earlier] != 60 for (_, earlier), (_, unit) in pairwise(pieces)):
-        raise ValueError("give each number a unit, as in 1h30m")
     return sum(float(number) * _SECONDS[unit] for number, unit in pieces)
 
 
@@ -181,10 +178,12 @@ _READERS: dict[str, Callable[[str], object]] = {
 }
 
 
-def caution(key: str, value: object) -> str | None:
+def caution(key: str, text: str, value: object) -> str | None:
     """Why a valid value probably does not do what its author meant."""
     if key in ("undo.keep", "undo.max_size", "undo.max_copy") and value == 0:
         return f"{key} is ignored, because 0 counts as not set. Write a limit, or set undo.enabled to false"
+    if key in ("limits.timeout", "approvals.wait", "undo.keep") and re.search(r"(?i)[hdw][a-z]* ?[0-9.]+$", text):
+        return f"{key}: the last number of {text} is read as seconds. Give each number a unit, as in 1h30m"
     if key in _GLOB_LISTS and (user := re.match(r"(~[a-z_][\w-]*)/", str(value))):
         return f"{key}: {user[1]} is read as a name in the project, not as a home directory. Write ~/ or the full path"
     return None

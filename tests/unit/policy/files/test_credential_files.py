@@ -73,7 +73,7 @@ def layers(tmp_path):
         *((f"hosts: ['{host}']", "anybody's") for host in ("*", "*:443", "http://*", "*.*", "api.*", "0.0.0.0/0", "::/0")),
         ("hosts: [https://a.test/v1]", "only the host"),
         ("hosts: ['a.test:8443/']", "trailing slash"),
-        ("hosts: a.test, b.test", "write a list"),
+        ("hosts: a.test, b.test", "a.test, b.test"),
         ("deny: [ANY /admin/*]", "write * for every method"),
         ("deny: ['DELETE /users/:id']", "write {name}"),
         ("deny: ['DELETE /users/<int:id>/keys']", "write {name}"),

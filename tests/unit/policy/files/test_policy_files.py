@@ -57,13 +57,10 @@ BOMB = "a: &a [x, x, x, x, x, x, x, x, x]\n" + "".join(
         ("command:\n  deny:\n    git push\n    git commit", 2, "joins the lines"),
         ("command:\n  deny: [git\u00a0push]", 2, "typographic"),
         ("undo:\n  keep: 3M", 2, "months or minutes"),
-        ("limits:\n  timeout: 1h30", 2, "each number a unit"),
         ("network:\n  default: disallow", 2, "the choices are allow, ask, deny"),
         ("network:\n  mode: on", 2, "the choices are filtered, off, open"),
         ("network:\n  allow: [a.test/]", 2, "trailing slash"),
-        ("filesystem:\n  deny_read: ~/a, ~/b", 2, "write a list"),
-        ("tools:\n  deny: WebFetch,WebSearch", 2, "write a list"),
-        ("lock: network.allow, undo", 1, "write a list"),
+        ("lock: network.allow, undo", 1, "network.allow, undo"),
         ("sandbox:\n  devices: /dev/kvm /dev/fuse", 2, "one path in each entry"),
         ("sandbox:\n  devices: ['/dev/kvm:/dev/kvm']", 2, "one path in each entry"),
         ("sandbox:\n  devices: ['/dev/kvm:rwm']", 2, "one path in each entry"),
@@ -107,13 +104,15 @@ def test_values_as_people_type_them(loads, key, text, value):
     ("content", "notice"),
     [
         ("undo: {keep: 0}", "undo.keep is ignored"),
+        ("limits: {timeout: 1h30}", "read as seconds"),
+        ("filesystem:\n  deny_read: ~/a, ~/b", 'deny_read: "~/a, ~/b" is read as one entry'),
         ('{"tools": {"deny": "WebFetch, WebSearch"}}', 'tools.deny: "WebFetch, WebSearch" is read as one entry'),
         ("filesystem: {deny_read: [~ann/.keys]}", "~ann is read as a name in the project"),
     ],
 )
 def test_a_value_that_does_not_do_what_it_seems_to_gets_a_notice(loads, content, notice):
     (given,) = loads(content).notices
-    assert "a.yaml:1: " in given and notice in given
+    assert f"a.yaml:{len(content.splitlines())}: " in given and notice in given
 
 
 def test_a_huge_file_is_refused(loads):
