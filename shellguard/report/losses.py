@@ -1,9 +1,11 @@
 """Work that has been thrown away, and steps that cannot be wholly undone."""
 
 import os
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
+from itertools import islice
 
 from msgspec import Struct
 
@@ -21,6 +23,8 @@ from shellguard.undo.store import Step
 from shellguard.undo.wording import gaps_of, short_path
 
 _MAX_HASHED = 8 << 20  # bytes. A larger file counts as one that git lacks
+_MAX_COMPARED, _MAX_COMPARED_FILES = 1 << 20, 2000  # the bytes of one file, and how many are read
+_REMAINING = 0.25  # of a text's words. With fewer, it was overwritten rather than edited
 _NAMED = 3
 _BUILD_FOLDERS = frozenset(("build", "coverage", "dist", "obj", "out", "target"))
 
@@ -31,7 +35,8 @@ class _Suspect(Struct, frozen=True, gc=False):
     step: Step
     path: str
     old: Content
-    new: Content | None = None  # what git may have put there. None if the file was deleted
+    new: Content | None = None  # what git may have put there
+    verb: str = "deleted"
 
 
 def partial_steps(steps: Sequence[Step], history: History) -> Iterator[Finding]:
@@ -47,21 +52,23 @@ def discards(
     steps: Sequence[Step], lines: Sequence[Line], changes: Changes, discarding_rules: Collection[str]
 ) -> Iterator[Finding]:
     """By what has become of files that git lacks, and by the rule that a line was let past."""
-    lost: defaultdict[str, list[_Suspect]] = defaultdict(list)
-    for suspect in _unknown_to_git([*_deleted(changes), *_overwritten_by_git(steps, changes)], changes):
-        lost[suspect.step.id].append(suspect)
+    lost: defaultdict[str, dict[str, _Suspect]] = defaultdict(dict)  # by step and path
+    suspects = [*_deleted(changes), *_overwritten_by_git(steps, changes), *_overwritten(changes)]
+    for suspect in _unknown_to_git(suspects, changes):
+        lost[suspect.step.id].setdefault(suspect.path, suspect)
     rules = {line.step.id: line.passed for line in lines if line.step and line.passed in discarding_rules}
     for each in changes.lost_repositories:
         if not changes.generated_around(each.entry.path):
             name = short_path(each.entry.path.removesuffix("/HEAD"), each.step.project)
             yield Finding("discarded", f"deleted the repository {name}", [each.step.id], [name], each.step.text.strip())
     for step in steps:
-        if suspects := lost.get(step.id):
+        if suspects := list(lost[step.id].values()):
             names = [short_path(each.path, step.project) for each in suspects]
             listed = abridged(names, _NAMED)
-            is_deleted = all(each.new is None for each in suspects)
-            what = f"deleted {listed}, which git has no copy of" if is_deleted else f"discarded changes to {listed}"
-            is_output = is_deleted and all(not _BUILD_FOLDERS.isdisjoint(name.split("/")[:-1]) for name in names)
+            is_gits_doing = any(each.new for each in suspects)
+            verbs = " or ".join(sorted({each.verb for each in suspects}))
+            what = f"discarded changes to {listed}" if is_gits_doing else f"{verbs} {listed}, which git has no copy of"
+            is_output = not is_gits_doing and all(not _BUILD_FOLDERS.isdisjoint(name.split("/")[:-1]) for name in names)
             yield Finding("discarded", what, [step.id], names, step.text.strip(), minor=is_output)
         elif step.id in rules:
             names = _names_in(step)
@@ -97,6 +104,29 @@ def _deleted(changes: Changes) -> Iterator[_Suspect]:
         is_gone = not change.after.mode or change.after.stamp in earlier
         if is_gone and before.is_file and before.size and before.stamp not in moved:
             yield _Suspect(change.steps[-1], change.path, changes.old(change))
+
+
+def _overwritten(changes: Changes) -> Iterator[_Suspect]:
+    """Texts that were there at the start, and of which little is left. Each is put down to the step that did that."""
+    changed = (each for each in changes.files if each.before.is_file and each.after.is_file)
+    old_versions = {each.path: changes.old(each) for each in islice(changed, _MAX_COMPARED_FILES)}
+    for path, by_step in changes.by_step(old_versions).items():
+        words, culprit = _words_in(old_versions[path], changes) or set(), None
+        for change in reversed(by_step) if words else ():
+            left = _words_in(changes.new(change), changes)
+            if left is None or len(words & left) >= _REMAINING * len(words):
+                break
+            culprit = change.steps[0]
+        if culprit:
+            yield _Suspect(culprit, path, old_versions[path], verb="overwrote")
+
+
+def _words_in(content: Content, changes: Changes) -> set[bytes] | None:
+    """None if it is no text, or cannot be read."""
+    if content.is_lost or (content.version.is_file and content.version.size > _MAX_COMPARED):
+        return None
+    data = changes.contents.read(content)
+    return None if b"\0" in data else set(re.findall(rb"[\w\x80-\xff]+", data))
 
 
 def _overwritten_by_git(steps: Sequence[Step], changes: Changes) -> Iterator[_Suspect]:

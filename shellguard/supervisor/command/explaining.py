@@ -124,4 +124,7 @@ class Explainer(Struct, frozen=True, kw_only=True):
             approval = self.consent.offer(question)
         if approval.is_granted:
             return None
-        return [Row(row.label, f"To {usual}: {row.text}") if row.label == "approve" else row for row in approval.advice]
+        return [
+            Row(row.label, f"To {usual}, {row.text[0].lower()}{row.text[1:]}") if row.label == "approve" else row
+            for row in approval.advice
+        ]

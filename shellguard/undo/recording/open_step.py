@@ -51,6 +51,7 @@ class OpenStep:
         self._ledger = Ledger()
         self._log: Log | None = None
         self._superseded: set[str] = set()  # stamps that have come to stand for other content too
+        self._only_open: set[str] = set()  # pending paths that no call has touched since the step was last written
         self._has_new_notes = False
         self._noted_at = step.last_time
         self._new_versions = 0
@@ -176,7 +177,10 @@ class OpenStep:
         so do files that are open for writing.
         """
         self.disk.close()
-        if (self.is_settled and not is_listed_anyway) or (in_flight is not None and self._is_idle()):
+        if self.is_settled and not is_listed_anyway:
+            return
+        if in_flight is not None and self._is_idle():
+            self._only_open = self._merely_open(in_flight)
             return
         self.begin()
         assert self._log
@@ -186,7 +190,13 @@ class OpenStep:
         new_folders, dropped, unfinished = ledger.new_folders, [], []
         for entry in ledger.take_pending():
             path = entry.path
-            entry.after = self._distinguished(path, found.pop(path) if path in found else self.version(path))
+            now = found.pop(path) if path in found else self.version(path)
+            if path in self._only_open and not (now.is_file and now.inode == entry.after.inode):
+                entry.was_open = True  # as with a server's log that a later command has deleted
+                if entry.before != entry.after:
+                    ledger.settled[path] = entry
+                continue
+            entry.after = self._distinguished(path, now)
             with suppress(CannotSaveError, PermissionError):
                 self.old_versions.save_if_retimed(path, entry.after)
             is_busy = in_flight is not None and (path in in_flight or self._has_writer(entry))
@@ -209,10 +219,16 @@ class OpenStep:
         finally:
             for entry, note in zip(unfinished, notes, strict=True):
                 ledger.reopen(entry, note)
+            self._only_open = self._merely_open(in_flight or ())
         self._log.clear()
         self._has_new_notes = False
         for note in notes:
             self._log.append(note)
+
+    def _merely_open(self, in_flight: Collection[str]) -> set[str]:
+        """Of the pending paths. A call that has not ended may yet remove an old file, which must be recorded."""
+        entries = self._ledger.pending.values()
+        return {e.path for e in entries if e.after.is_file and not (e.before.mode and e.path in in_flight)}
 
     def _has_writer(self, entry: Entry) -> bool:
         return entry.after.is_file and self.disk.has_writer(entry.path)

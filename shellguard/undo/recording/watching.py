@@ -104,6 +104,7 @@ class Recording(OpenStep):
             if saves and (self.is_strict or len(self.step.excluded) < _EXCLUDED_NAMED):
                 self._pass_over(path)
             return None
+        self._only_open.discard(path)
         ledger = self._ledger
         if ledger.renames and (rename := ledger.rename_above(path)):
             self.spell_out(rename)

@@ -156,7 +156,7 @@ class _Planner:
             if current.version == UNSEEN:
                 self.plan.locked.add(entry.path)
                 continue
-            is_as_left = entry.after == UNSEEN or self._contents.is_version(current, step, entry.after)
+            is_as_left = self._is_as_left(current, step, entry)
             if file and self._is_left_alone(file, step, entry, is_as_left, has_refs=file.git_dir in with_refs):
                 continue
             if not is_as_left and not self._is_harmless(file, step, entry):
@@ -167,6 +167,11 @@ class _Planner:
             versions = (entry.before, entry.after, self._live(entry.path))
             is_same_file = all(each.is_file and each.inode == entry.before.inode for each in versions)
             self._wanted[entry.path] = replace(old, is_in_place=True) if is_same_file else old
+
+    def _is_as_left(self, current: Content, step: Step, entry: Entry) -> bool:
+        if entry.was_open and current.version.is_file and current.version.inode == entry.after.inode:
+            return True
+        return entry.after == UNSEEN or self._contents.is_version(current, step, entry.after)
 
     def _remnants(self, step: Step, entries: list[Entry], olds: list[Content], moved: Container[str]) -> set[str]:
         """Where a file that could not be saved was both moved and written. A much smaller one only has its inode."""

@@ -60,6 +60,8 @@ def test_an_undone_step_no_longer_counts(project):
         ("rm notes.txt tracked.txt README.md", ["README.md", "notes.txt"]),
         ("git stash -q && git stash drop -q", ["README.md"]),
         ("mv tracked.txt notes.txt", ["notes.txt"]),
+        ("sed s/mine/ours/ notes.txt > notes.txt", ["notes.txt"]),
+        ("echo something else | tee README.md tracked.txt", ["README.md"]),
     ],
 )
 def test_discarded_work_comes_first_with_a_step_that_brings_it_back(project, line, paths):
@@ -72,6 +74,14 @@ def test_discarded_work_comes_first_with_a_step_that_brings_it_back(project, lin
     assert [step] == report["attention"][0]["steps"]
     project.cli("undo", step, "--yes", check=True)
     assert (project.path("README.md").read_text(), project.path("notes.txt").exists()) == ("my own edit\n", True)
+
+
+def test_an_overwritten_file_names_the_step_that_overwrote_it(project):
+    for line in ("echo too >> notes.txt", "echo done > notes.txt", "echo really >> notes.txt"):
+        project.out(line)
+    [finding] = project.report()["attention"]
+    assert finding["text"] == "overwrote notes.txt, which git has no copy of"
+    assert finding["steps"] == [project.steps()[1]]
 
 
 def test_a_discard_that_the_policy_allows_is_still_pointed_out(project):
@@ -90,6 +100,7 @@ def test_a_discard_that_the_policy_allows_is_still_pointed_out(project):
         "git rm -q tracked.txt",
         'sed -i \'s/"1"/"2"/\' package.json',
         "echo a > scratch; rm scratch",
+        "sed -i s/own/first/ README.md; echo other > tracked.txt",
     ],
 )
 def test_ordinary_work_deserves_no_look(project, line):

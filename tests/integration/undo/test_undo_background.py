@@ -26,6 +26,20 @@ def test_a_server_s_own_output_is_no_conflict(project):
     assert tree(project) == before
 
 
+@pytest.mark.parametrize("clearing", ["rm server.log", "mv server.log old.log", "sed -i 1d server.log"])
+def test_a_log_that_a_later_command_takes_away_stays_the_servers(project, clearing):
+    before = tree(project)
+    project.out(f"(echo up; {WAIT.format('go')}; echo down; {WAIT.format('end')}) > server.log 2>&1 &")
+    wait_for(project.path("server.log").read_text)
+    assert len(history(project)) == 1
+    project.out(f"touch /tmp/go; until grep -q down server.log; do sleep 0.02; done; {clearing}; touch /tmp/end")
+    project.cli("stop", check=True)
+    assert [step["created"] for step in history(project)][:1] == [1]
+    assert "Deserves a look" not in project.cli("report", check=True).stdout
+    undo(project, "--since", "1h")
+    assert tree(project) == before
+
+
 def test_a_step_stands_again_if_its_job_goes_on_after_the_undo(project):
     before = tree(project)
     project.out(f"echo a > f; ({WAIT.format('go')}; rm -r notes) &>/dev/null &")
