@@ -69,6 +69,7 @@ def test_git_pushes_and_pulls_and_the_token_stays_outside(world, host, backend):
     traced = world.sh("GIT_TRACE=1 GIT_TRACE_CURL=1 GIT_TRACE_REDACT=0 git ls-remote 2>&1; env; git config -l").stdout
     assert "Authorization: Basic" in traced
     files = [each for each in world.home.rglob("*") if each.is_file() and each.name != ".git-credentials"]
+    files = [each for each in files if each.stat().st_size]  # a mask is empty, and only root can read it
     for text in (traced.encode(), *(each.read_bytes() for each in files)):
         assert TOKEN.encode() not in text
         assert basic("user", TOKEN).encode() not in text

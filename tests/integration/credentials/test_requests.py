@@ -86,7 +86,8 @@ def test_the_secret_and_the_authoritys_key_are_nowhere(world, api, backend):
     assert "API_KEY=sk_test_" in seen and "BEGIN CERTIFICATE" in seen
     assert SECRET not in seen and "PRIVATE KEY-----" not in seen.replace("'PRIVATE", "")
     assert SECRET not in world.cli("policy", "show").stdout
-    stored = b"".join(path.read_bytes() for path in world.path("~/.local/state").rglob("*") if path.is_file())
+    files = [path for path in world.path("~/.local/state").rglob("*") if path.is_file()]
+    stored = b"".join(path.read_bytes() for path in files if path.stat().st_size)  # only root can read an empty mask
     assert SECRET.encode() not in stored and b"PRIVATE KEY" not in stored
 
 

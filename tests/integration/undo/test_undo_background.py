@@ -32,7 +32,7 @@ def test_a_log_that_a_later_command_takes_away_stays_the_servers(project, cleari
     project.out(f"(echo up; {WAIT.format('go')}; echo down; {WAIT.format('end')}) > server.log 2>&1 &")
     wait_for(project.path("server.log").read_text)
     assert len(history(project)) == 1
-    project.out(f"touch /tmp/go; until grep -q down server.log; do sleep 0.02; done; {clearing}; touch /tmp/end")
+    project.out(f"touch /tmp/go; until grep -q down server.log; do sleep 0.02; done; {clearing}; rm README")
     project.cli("stop", check=True)
     assert [step["created"] for step in history(project)][:1] == [1]
     assert "Deserves a look" not in project.cli("report", check=True).stdout
