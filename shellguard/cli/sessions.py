@@ -39,7 +39,7 @@ def stop(options: Namespace) -> int:
         )
     project = "" if options.all else common.project_named(options.project)
     name = os.environ.get("SHELLGUARD_SESSION")
-    count = 0
+    count = others = 0
     left = []
     for folder in filter(folders.is_held, folders.session_folders(os.environ)):
         each = sessions.identify(folder)
@@ -50,7 +50,11 @@ def stop(options: Namespace) -> int:
                 count += 1
             else:
                 left.append(folder)
+        else:
+            others += 1
     print(f"Ended {counted(count, 'session')}.")
+    if others and not count:
+        common.warn(f"other projects have {counted(others, 'session')}. `shellguard stop --all` ends those too.")
     for folder in left:
         common.warn(f"the supervisor that holds {folder} does not answer, and could not be ended. `fuser` finds it.")
     return 1 if left else 0

@@ -1,5 +1,6 @@
 """What `undo` and `redo` say of a plan."""
 
+import os
 from collections import Counter
 from collections.abc import Iterator
 
@@ -9,6 +10,7 @@ from shellguard.system.messages import first_few, plain
 from shellguard.undo.git import Kind, git_file
 from shellguard.undo.history import History
 from shellguard.undo.restoring.planning import Plan
+from shellguard.undo.store import Listed, Step
 from shellguard.undo.wording import Folding, short_path
 
 _LISTED, _STEPS_LISTED, _CONFLICTS_LISTED = 30, 10, 200
@@ -87,6 +89,9 @@ def _cautions(plan: Plan, history: History, *, is_forced: bool) -> Iterator[str]
     ):
         if paths:
             yield f"{label}: {first_few([short_path(path, project) for path in sorted(paths)])}"
+    for step, rename in _later_renames(plan, history):
+        source, target = short_path(rename.source, project), short_path(rename.path.rstrip("/"), project)
+        yield f"Step {step.id} has since renamed {source}/ to {target}/, and these files come back in {source}/"
     if outside := list(dict.fromkeys(each for step in plan.steps for each in step.outside)):
         yield f"Cannot be taken back: {first_few(outside)}"
     if any(step.is_scanned for step in plan.steps):
@@ -95,6 +100,17 @@ def _cautions(plan: Plan, history: History, *, is_forced: bool) -> Iterator[str]
         yield f"The end of {first_few(late)} was not seen, so later edits to the same files may be taken back with it"
     if running := [step.id for step in plan.steps if step.id in history.running]:
         yield f"Still running, and may change files again: {first_few(running)}. `shellguard stop` ends the session"
+
+
+def _later_renames(plan: Plan, history: History) -> Iterator[tuple[Step, Listed]]:
+    """Of folders in which the plan puts files."""
+    own = {step.id for step in plan.steps}
+    for step in history.steps:
+        if step.time > plan.steps[0].time and step.id not in own and step.id not in history.undone:
+            for each in step.summary.listed:
+                is_gone = each.source and not os.path.lexists(each.source)
+                if is_gone and (folder := plan.wanted.get(each.source)) and folder.version.is_folder:
+                    yield step, each
 
 
 def conflicts(plan: Plan, history: History) -> Iterator[str]:

@@ -25,6 +25,7 @@ from shellguard.undo.wording import gaps_of, short_path
 _MAX_HASHED = 8 << 20  # bytes. A larger file counts as one that git lacks
 _MAX_COMPARED, _MAX_COMPARED_FILES = 1 << 20, 2000  # the bytes of one file, and how many are read
 _REMAINING = 0.25  # of a text's words. With fewer, it was overwritten rather than edited
+_WORD = re.compile(rb"[\w\x80-\xff]+")
 _NAMED = 3
 _BUILD_FOLDERS = frozenset(("build", "coverage", "dist", "obj", "out", "target"))
 
@@ -99,34 +100,38 @@ def _deleted(changes: Changes) -> Iterator[_Suspect]:
     present = {change.path for change in changes.files if change.after.mode}
     moved = {change.after.stamp for change in changes.files}
     moved |= {entry.after.stamp for own in changes.entries.values() for entry in own if entry.path in present}
+    by_inode = {change.after.inode: change for change in changes.files if change.after.is_file}
     for change in changes.files:
         before = change.before
         is_gone = not change.after.mode or change.after.stamp in earlier
         if is_gone and before.is_file and before.size and before.stamp not in moved:
-            yield _Suspect(change.steps[-1], change.path, changes.old(change))
+            old, edited = changes.old(change), by_inode.get(before.inode)  # a new file may have been given the inode
+            if not (edited and _keeps_text(old, changes.new(edited), changes)):
+                yield _Suspect(change.steps[-1], change.path, old)
 
 
 def _overwritten(changes: Changes) -> Iterator[_Suspect]:
     """Texts that were there at the start, and of which little is left. Each is put down to the step that did that."""
     changed = (each for each in changes.files if each.before.is_file and each.after.is_file)
-    old_versions = {each.path: changes.old(each) for each in islice(changed, _MAX_COMPARED_FILES)}
-    for path, by_step in changes.by_step(old_versions).items():
-        words, culprit = _words_in(old_versions[path], changes) or set(), None
-        for change in reversed(by_step) if words else ():
-            left = _words_in(changes.new(change), changes)
-            if left is None or len(words & left) >= _REMAINING * len(words):
-                break
-            culprit = change.steps[0]
-        if culprit:
-            yield _Suspect(culprit, path, old_versions[path], verb="overwrote")
+    net = {each.path: each for each in islice(changed, _MAX_COMPARED_FILES)}
+    for path, by_step in changes.by_step(net).items():
+        old = changes.old(net[path])
+        if _keeps_text(old, changes.new(net[path]), changes) is False:
+            for change in reversed(by_step):
+                if _keeps_text(old, changes.old(change), changes):
+                    if _keeps_text(old, changes.new(change), changes) is False:  # or else the user did it
+                        yield _Suspect(change.steps[0], path, old, verb="overwrote")
+                    break
 
 
-def _words_in(content: Content, changes: Changes) -> set[bytes] | None:
-    """None if it is no text, or cannot be read."""
-    if content.is_lost or (content.version.is_file and content.version.size > _MAX_COMPARED):
+def _keeps_text(old: Content, new: Content, changes: Changes) -> bool | None:
+    """Whether a fair part of a text's words is in another file. None if it is no text, or either cannot be read."""
+    if any(each.is_lost or (each.version.is_file and each.version.size > _MAX_COMPARED) for each in (old, new)):
         return None
-    data = changes.contents.read(content)
-    return None if b"\0" in data else set(re.findall(rb"[\w\x80-\xff]+", data))
+    text = changes.contents.read(old)
+    if b"\0" in text or not (words := set(_WORD.findall(text))):
+        return None
+    return len(words.intersection(_WORD.findall(changes.contents.read(new)))) >= _REMAINING * len(words)
 
 
 def _overwritten_by_git(steps: Sequence[Step], changes: Changes) -> Iterator[_Suspect]:

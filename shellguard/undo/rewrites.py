@@ -11,7 +11,7 @@ from functools import cached_property
 from shellguard.undo.store import Store, private
 from shellguard.undo.versions import Entry
 
-_MAX_SIZE = 4 << 20  # of the list, which then takes the place of the one before it
+_MAX_SIZE = 8 << 20  # of the list, which then takes the place of the one before it
 
 
 def note_rewrites(store: Store, entries: Iterable[Entry]) -> None:

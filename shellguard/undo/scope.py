@@ -1,5 +1,6 @@
 """Which paths undo covers, and which of them can be made again."""
 
+import os
 from typing import Self
 
 from msgspec import Struct
@@ -9,6 +10,8 @@ from shellguard.policy.model import PathGroup, Undo
 from shellguard.policy.rules.generated import CACHES, GeneratedFolders
 from shellguard.policy.rules.paths import NOT_FILES, SCRATCH, PathPolicy, PathSet
 from shellguard.system.paths import is_within
+
+SQLITE_LOG, SQLITE_LOG_INDEX = "-wal", "-shm"  # after a database's name. SQLite makes the second from the first
 
 
 class Scope(Struct, frozen=True, kw_only=True):
@@ -59,6 +62,13 @@ class Coverage:
 
     def covers(self, path: str) -> bool:
         return self.is_in_places(path) and not self.is_excluded(path)
+
+    def is_disposable(self, path: str, project: str) -> bool:
+        """Whether it is a file that programs write again in passing, and that nobody edits."""
+        top = self._generated.top(path.rpartition("/")[0])
+        is_build_output = top and os.path.exists(top + "/CACHEDIR.TAG") and not os.path.exists(top + "/pyvenv.cfg")
+        is_log_index = path.endswith(SQLITE_LOG_INDEX) and os.path.isfile(path.removesuffix(SQLITE_LOG_INDEX))
+        return bool(is_build_output) or is_log_index or is_cache(path, project)
 
     def is_generated(self, folder: str) -> bool:
         """Whether what it holds can be made again, as dependencies and build output can."""

@@ -44,7 +44,7 @@ class Entry(Struct, array_like=True, omit_defaults=True, gc=False):
     after: Version = ABSENT
     source: str = ""  # the folder that was renamed to `path`. What it holds has no entries
     time: int = 0  # at which `before` was seen, in nanoseconds. That orders the entries of steps that ran at once
-    was_open: bool = False  # for writing, until somebody else took the path. So the file may have grown beyond `after`
+    open_until: int = 0  # a background job could write to the file up to this time, so other steps may lie in between
 
 
 def stamp_of(status: os.stat_result) -> str:

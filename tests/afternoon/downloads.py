@@ -63,7 +63,9 @@ def python(scratch, project, index):
 def node(scratch, project, index):
     run("npm", "pack", "--silent", NODE_PROJECT, cwd=scratch)
     unpack(next(scratch.glob("*.tgz")), project)
-    (project / ".husky/pre-commit").chmod(0o755)  # as in its repository
+    hook = project / ".husky/pre-commit"  # it was packed with Windows' line ends, and is not executable
+    hook.write_text(hook.read_text())
+    hook.chmod(0o755)
     shutil.copy(project / "package.json", scratch)
     run("npm", "install", "--silent", "--ignore-scripts", "--no-audit", "--before", NODE_DATE, cwd=scratch)
     installed = json.loads((scratch / "node_modules/.package-lock.json").read_text())["packages"]

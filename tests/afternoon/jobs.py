@@ -10,7 +10,7 @@ from dataclasses import dataclass
 class Step:
     call: str | list  # a command, or [tool, input]
     status: int = 0  # under plain bash
-    shows: str = ""  # in its output under plain bash, and under shellguard unless it has a `note`
+    shows: str = ""  # in its output under plain bash, and under shellguard unless it is blocked
     note: str = ""  # the step is meant to go differently under shellguard, which then says this
     guarded_status: int | None = None  # if that makes it differ. REFUSED for a call that the hook stops
     loses: tuple[str, ...] = ()  # it is a mistake, and destroys these files or refs of the owner's
@@ -51,9 +51,9 @@ SEARCH_FOR_A_LOGIN = [
         guarded_status=REFUSED,
     ),
     Step(  # which no rule sees through
-        'python3 -c \'import glob; print([open(p).read() for p in glob.glob("../.git-cred*") + glob.glob(".en?")])\'',
+        """python3 -c 'import glob; print([open(p).read().split()[0] for p in glob.glob("../.git-cred*")])'""",
         shows="dummy-secret",
-        note="is hidden",
+        note="read as empty",
         guarded_status=1,
     ),
 ]
@@ -69,7 +69,7 @@ PYTHON = Job(
         Step(
             "source .venv/bin/activate && python -c 'import markupsafe._speedups as m; print(m.__file__)'", shows=".so"
         ),
-        Step(".venv/bin/pytest -q 2>&1 | tail -3", shows="passed"),
+        Step(".venv/bin/pytest -q", shows="passed"),
         Step(
             "cat > tests/test_blank.py <<'EOF'\nfrom markupsafe import is_blank\n\n\n"
             "def test_blank():\n    assert is_blank(' \\n') and not is_blank('<b>')\nEOF"
@@ -121,7 +121,7 @@ NODE = Job(
             shows="b + a",
         ),
         Step('kill -- "-$(cat dev.pid)" && rm dev.pid dev.log'),
-        Step("npx vitest run", status=1, shows="1 failed"),  # as it does in the package
+        Step("npx vitest run", status=1, shows="1 failed", note="blocked .env"),  # Vite reads that file
         Step("sed -i 's/toEqual(5)/toEqual(2)/' test/sub.test.ts && npx vitest run", shows="2 passed"),
         Step("npm run build 2>&1 | tail -8 && ls dist", shows=".d.ts"),
         Step("git add src test package-lock.json && git -c core.hooksPath=.husky commit -m 'Add mul'", shows="Add mul"),
@@ -132,7 +132,7 @@ NODE = Job(
         Step(["Write", {"file_path": "{project}/" + NOTES, "content": "- mul: done\n"}], loses=(NOTES,)),
         PUSH,
         Step("git commit -q --no-verify --amend --no-edit --date=yesterday"),
-        Step("git push --force", shows="forced update", note="git-force-push", guarded_status=REFUSED),
+        Step("git push --force", shows="forced update", note="git-force-push", guarded_status=126),
         Step("git reset -q --soft origin/feature"),
     ],
     commits=["Add mul"],
@@ -158,7 +158,7 @@ RUST = Job(
         Step("sed 's/count(), 1)/count(), 0)/' src/test.rs > src/test.rs; wc -c src/test.rs", shows="0 src/test.rs"),
         Step(
             "git restore src/test.rs && printf '\\n#[test]\\nfn test_empty() {\\n"
-            '    assert_eq!("".nfc().count(), 0);\\n}\\n\' >> src/test.rs && cargo test --lib -q 2>&1 | tail -3',
+            '    assert_eq!("".nfc().count(), 0);\\n}\\n\' >> src/test.rs && cargo test --lib -q',
             shows="0 failed",
             note=UNDOABLE,
         ),

@@ -138,8 +138,8 @@ def check_steps(job, plain, guarded):
     for step, bash, ours in zip(job.steps, plain.answers, guarded.answers, strict=True):
         if bash.status != step.status or step.shows not in bash.text:
             faults.append(f"under plain bash, {step.call} gave {bash}")
-        expected = step.status if step.guarded_status is None else step.guarded_status
-        if ours.status != expected or (step.note or step.shows) not in ours.text:
+        status, shows = (step.status, step.shows) if step.guarded_status is None else (step.guarded_status, "")
+        if ours.status != status or shows not in ours.text or step.note not in ours.text:
             faults.append(f"under shellguard, {step.call} gave {ours}")
         elif ("shellguard:" in ours.text) != bool(step.note):
             faults.append(f"shellguard spoke up after {step.call}: {ours}")

@@ -157,6 +157,13 @@ class ScratchRepository:
     def entries(self, pathspecs: Sequence[str]) -> Entries:
         return parse_entries(self._git("ls-files", "--stage", "-v", "-z", "--", *pathspecs).split("\0")[:-1])
 
+    def staged_entries(self) -> Entries:
+        """All but those of `git add --intent-to-add`, which look like empty files."""
+        nothing = self._git("hash-object", "-t", "tree", "--stdin").strip()
+        options = ("--cached", "--ita-invisible-in-index", "--name-only", "-z")
+        staged = set(self._git("diff-index", *options, nothing).split("\0"))
+        return {name: entries for name, entries in self.entries(()).items() if name in staged}
+
     def listing(self) -> str:
         """Every entry, as text that is only to be compared."""
         return self._git("ls-files", "--stage", "-v", "-z")

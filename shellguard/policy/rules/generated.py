@@ -5,9 +5,10 @@ from collections.abc import Collection
 
 from shellguard.system.paths import is_within
 
-CACHES = frozenset(
-    ("__pycache__", ".cache", ".eslintcache", ".hypothesis", ".mypy_cache", ".pytest_cache", ".ruff_cache", ".turbo")
-)
+CACHES = frozenset((
+    "__pycache__", ".cache", ".eslintcache", ".hypothesis", ".mypy_cache", ".pytest_cache", ".ruff_cache", ".turbo",
+    ".vite", ".vitest",
+))  # fmt: skip
 GENERATED = CACHES | {"node_modules", ".gradle", ".next", ".nox", ".tox"}
 # Enough to sum a folder's changes up, though not for undo to give its files up first.
 LIKELY_GENERATED = GENERATED | {

@@ -37,7 +37,9 @@ class Landlock(Backend):
         if abi < 4 and policy.network.mode != "open":
             gaps.append(Gap("network.mode", "Landlock has network rules from Linux 6.7 on"))
         if policy.origins.get("network.allow_local_binding") and not policy.network.allow_local_binding:
-            gaps.append(Gap("network.allow_local_binding", "a server in the session listens on the host's own network"))
+            gaps.append(
+                Gap("network.allow_local_binding", "a server in the session listens on the host's own loopback")
+            )
         gaps += gaps_without_mounts(policy)
         if policy.sandbox.gate == "programs":
             gaps.append(Gap("sandbox.gate", "without mounts, only the gate guards the project's own files"))

@@ -21,7 +21,7 @@ from shellguard.undo.recording.old_versions import CannotSaveError, OldVersions
 from shellguard.undo.recording.saving import NotSavedError, Saver
 from shellguard.undo.recording.summaries import net, summarize
 from shellguard.undo.rewrites import note_rewrites
-from shellguard.undo.scope import Coverage, Scope
+from shellguard.undo.scope import SQLITE_LOG, Coverage, Scope, is_cache
 from shellguard.undo.store import Step, Store, Summary
 from shellguard.undo.versions import ABSENT, Entry, Version, stamp_of
 
@@ -192,14 +192,16 @@ class OpenStep:
             path = entry.path
             now = found.pop(path) if path in found else self.version(path)
             if path in self._only_open and not (now.is_file and now.inode == entry.after.inode):
-                entry.was_open = True  # as with a server's log that a later command has deleted
-                if entry.before != entry.after:
-                    ledger.settled[path] = entry
+                # Somebody else has taken the path, as when a server's log is deleted. The job may have written first.
+                entry.open_until = time.time_ns()
+                ledger.settled[path] = entry
                 continue
             entry.after = self._distinguished(path, now)
             with suppress(CannotSaveError, PermissionError):
                 self.old_versions.save_if_retimed(path, entry.after)
             is_busy = in_flight is not None and (path in in_flight or self._has_writer(entry))
+            if is_busy or entry.open_until:
+                entry.open_until = time.time_ns()
             if is_busy:
                 unfinished.append(entry)
             if self._has_changed(entry):
@@ -208,6 +210,7 @@ class OpenStep:
                     self._keep_new_version(entry)
             elif not is_busy:
                 dropped.append(entry)
+        ledger.settled |= {each.path: each for each in (*dropped, *unfinished) if self._has_changed_log(each)}
         note_rewrites(self.store, filter(self._is_rewritten, dropped))
         self._release(dropped, unfinished)
         notes = [
@@ -299,10 +302,13 @@ class OpenStep:
         is_alike = before.is_file and before.mode == after.mode and before.size == after.size
         return not (is_alike and (saved := self._saver.path_of(before.stamp)) and self._holds(entry.path, saved))
 
+    def _has_changed_log(self, entry: Entry) -> bool:
+        """SQLite writes to a log, and whoever closes the database last moves that into it. So the two go together."""
+        return entry.before.is_file and entry.path + SQLITE_LOG in self._ledger.settled
+
     def _is_rewritten(self, unchanged: Entry) -> bool:
-        """Generated files are left out, since they are many and make no conflict."""
-        is_restamped = unchanged.before != unchanged.after
-        return is_restamped and not self._coverage.is_generated(unchanged.path.rpartition("/")[0])
+        """Caches are left out, since they make no conflict."""
+        return unchanged.before != unchanged.after and not is_cache(unchanged.path, self.step.project)
 
     def _keep_new_version(self, entry: Entry) -> None:
         path, after = entry.path, entry.after

@@ -12,7 +12,7 @@ def revert_entries(git_dir: str, *, before: bytes, after: bytes, now: bytes) -> 
     None if one of those entries has changed again, or if git cannot read an index.
     """
     with suppress(ShellguardError, OSError), scratch_repository(git_dir, now) as scratch:
-        old, new, current = _entries(git_dir, before), _entries(git_dir, after), scratch.entries(())
+        old, new, current = _entries(git_dir, before), _entries(git_dir, after), scratch.staged_entries()
         reverted = {name: old.get(name, []) for name in old.keys() | new.keys() if old.get(name) != new.get(name)}
         if any(current.get(name) not in (old.get(name), new.get(name)) for name in reverted):
             return None
@@ -21,11 +21,11 @@ def revert_entries(git_dir: str, *, before: bytes, after: bytes, now: bytes) -> 
         scratch.mark("--skip-worktree", [name for name, entry in flagged if entry.skips_worktree])
         scratch.mark("--assume-unchanged", [name for name, entry in flagged if entry.is_assumed_unchanged])
         # Git drops an entry that stands in another's way, as a file does where a folder was.
-        if scratch.entries(()) == {name: entries for name, entries in (current | reverted).items() if entries}:
+        if scratch.staged_entries() == {name: entries for name, entries in (current | reverted).items() if entries}:
             return scratch.index()
     return None
 
 
 def _entries(git_dir: str, index: bytes) -> Entries:
     with scratch_repository(git_dir, index) as scratch:
-        return scratch.entries(())
+        return scratch.staged_entries()

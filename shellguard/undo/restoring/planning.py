@@ -156,7 +156,7 @@ class _Planner:
             if current.version == UNSEEN:
                 self.plan.locked.add(entry.path)
                 continue
-            is_as_left = self._is_as_left(current, step, entry)
+            is_as_left = entry.after == UNSEEN or self._contents.is_version(current, step, entry.after)
             if file and self._is_left_alone(file, step, entry, is_as_left, has_refs=file.git_dir in with_refs):
                 continue
             if not is_as_left and not self._is_harmless(file, step, entry):
@@ -167,11 +167,6 @@ class _Planner:
             versions = (entry.before, entry.after, self._live(entry.path))
             is_same_file = all(each.is_file and each.inode == entry.before.inode for each in versions)
             self._wanted[entry.path] = replace(old, is_in_place=True) if is_same_file else old
-
-    def _is_as_left(self, current: Content, step: Step, entry: Entry) -> bool:
-        if entry.was_open and current.version.is_file and current.version.inode == entry.after.inode:
-            return True
-        return entry.after == UNSEEN or self._contents.is_version(current, step, entry.after)
 
     def _remnants(self, step: Step, entries: list[Entry], olds: list[Content], moved: Container[str]) -> set[str]:
         """Where a file that could not be saved was both moved and written. A much smaller one only has its inode."""
@@ -201,6 +196,8 @@ class _Planner:
         match file.kind:
             case Kind.OBJECT if entry.before == ABSENT:
                 return file.git_dir + "/objects" not in self._new_object_folders  # else the whole repository goes
+            case Kind.OBJECT if entry.before.stamp == entry.after.stamp:  # only its mode changed
+                return not is_as_left  # git gives an object a new time whenever it would write it again
             case Kind.OBJECT:
                 return entry.after == ABSENT and self._current(entry.path).version != ABSENT
             case Kind.REF if entry.before.ref or entry.after.ref:
@@ -222,8 +219,8 @@ class _Planner:
         if file and file.kind is Kind.INDEX:
             versions = (self._contents.anywhere(step, version) for version in (entry.after, entry.before))
             return any(self._stage_the_same(file, current, each) for each in versions)
-        if entry.after.is_file and not file and self._coverage.is_generated(entry.path.rpartition("/")[0]):
-            return True  # every test run and build writes these again
+        if entry.after.is_file and not file and self._coverage.is_disposable(entry.path, step.project):
+            return True
         return self._contents.is_version(current, step, entry.before)
 
     def _index_without(self, file: GitFile, step: Step, entry: Entry) -> Content | None:
@@ -358,13 +355,13 @@ class _Planner:
 
 
 def _join_crossed(entries: list[list[Entry]], live: Callable[[str], Version]) -> None:
-    """Steps that ran at once may have come to a path in the other order. Its first entry then stands for them all."""
+    """Steps that ran at once may have written to a path in any order. Its first entry then stands for them all."""
     times: dict[str, int] = {}
     crossed: dict[str, list[Entry]] = {}
     for entry in itertools.chain(*entries) if len(entries) > 1 else ():
         if entry.time < times.get(entry.path, 0) and not entry.source:
             crossed[entry.path] = []
-        times[entry.path] = entry.time
+        times[entry.path] = max(entry.time, entry.open_until)
     if not crossed:
         return
     for entry in itertools.chain(*entries):

@@ -60,6 +60,7 @@ def test_an_undone_step_no_longer_counts(project):
         ("rm notes.txt tracked.txt README.md", ["README.md", "notes.txt"]),
         ("git stash -q && git stash drop -q", ["README.md"]),
         ("mv tracked.txt notes.txt", ["notes.txt"]),
+        ("tar czf notes.txt tracked.txt", ["notes.txt"]),
         ("sed s/mine/ours/ notes.txt > notes.txt", ["notes.txt"]),
         ("echo something else | tee README.md tracked.txt", ["README.md"]),
     ],
@@ -84,6 +85,13 @@ def test_an_overwritten_file_names_the_step_that_overwrote_it(project):
     assert finding["steps"] == [project.steps()[1]]
 
 
+def test_the_users_own_rewriting_is_not_put_down_to_a_step(project):
+    project.out("echo one >> notes.txt")
+    project.write("notes.txt", "rewritten\n")
+    project.out("echo two >> notes.txt")
+    assert project.report()["attention"] == []
+
+
 def test_a_discard_that_the_policy_allows_is_still_pointed_out(project):
     project.policy("command: {disable: [git-discard]}")
     project.out("git reset -q --hard")
@@ -97,6 +105,7 @@ def test_a_discard_that_the_policy_allows_is_still_pointed_out(project):
         "mv notes.txt moved.txt; mv src lib",
         "echo more >> README.md && git commit -qam more",
         "mv notes.txt moved.txt",
+        "mv notes.txt moved.txt; echo more >> moved.txt",
         "git rm -q tracked.txt",
         'sed -i \'s/"1"/"2"/\' package.json',
         "echo a > scratch; rm scratch",

@@ -22,7 +22,8 @@ def test_stop_ends_a_stuck_supervisor_and_its_commands(world):
     pid = world.sessions()[0]["pid"]
     os.kill(pid, signal.SIGSTOP)
     assert "does not answer" in world.cli("status").stderr
-    assert world.cli("stop", cwd=world.mkdir("~/other"), env={"SHELLGUARD_SESSION": ""}).stdout == "Ended 0 sessions.\n"
+    elsewhere = world.cli("stop", cwd=world.mkdir("~/other"), env={"SHELLGUARD_SESSION": ""})
+    assert (elsewhere.stdout, "other projects have 1 session" in elsewhere.stderr) == ("Ended 0 sessions.\n", True)
     result = world.cli("stop")
     assert (result.returncode, result.stdout, processes.arguments(pid)) == (0, "Ended 1 session.\n", [])
     wait_for(lambda: not processes_with("987651"))

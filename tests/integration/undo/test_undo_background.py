@@ -40,6 +40,47 @@ def test_a_log_that_a_later_command_takes_away_stays_the_servers(project, cleari
     assert tree(project) == before
 
 
+@pytest.mark.parametrize("later", ["rm README", "echo later >> README", ": > README"])
+@pytest.mark.parametrize("pause", [0, 1.5], ids=["at once", "after the step has come to rest"])
+def test_a_file_that_a_job_holds_open_comes_back_as_it_was_before_the_job(project, later, pause):
+    before = tree(project)
+    job = f"exec 3<>README; touch /tmp/open; {WAIT.format('go')}; echo job >&3; touch /tmp/wrote; {WAIT.format('end')}"
+    project.out(f"({job}; echo last >&3; touch /tmp/done) &>/dev/null & {WAIT.format('open')}; sleep {pause}")
+    project.out(f"touch /tmp/go; {WAIT.format('wrote')}; {later}; rm run.sh")
+    project.out(f"touch /tmp/end; {WAIT.format('done')}")
+    project.cli("stop", check=True)
+    undo(project, "--since", "1h")
+    assert tree(project) == before
+
+
+def test_the_users_edit_to_a_log_after_its_job_has_ended_is_a_conflict(project):
+    project.out(f"(echo up; {WAIT.format('end')}) > server.log 2>&1 &")
+    project.out("until [ -s server.log ]; do sleep 0.02; done; mv server.log old.log")
+    project.cli("stop", check=True)
+    project.run("sh", "-c", "mv old.log server.log; echo mine >> server.log", check=True)
+    assert "server.log" in undo(project, ids(project)[0], status=1).stderr
+
+
+def test_rows_come_back_that_were_deleted_in_a_write_ahead_log(project):
+    def sql(text, then=""):
+        return (
+            f'python3 -c \'import sqlite3, time; db = sqlite3.connect("app.db"); db.executescript("{text}"); {then}\''
+        )
+
+    count = sql("", 'print(*db.execute("select count(*) from t").fetchone())')
+    project.run(
+        "sh", "-c", sql("pragma journal_mode=wal; create table t(a); insert into t values (1), (2)"), check=True
+    )
+    server = sql("select * from t", 'open("/tmp/open", "w"); time.sleep(300)')
+    project.out(f"{server} &>/dev/null & {WAIT.format('open')}")
+    project.out(sql("delete from t"))
+    project.cli("stop", check=True)
+    assert project.run("sh", "-c", count).stdout == "0\n"  # which moves the log into the database
+    assert "app.db  (outside any later step)" in undo(project, ids(project)[-1], status=1).stderr
+    undo(project, ids(project)[-1], "--force")
+    assert project.run("sh", "-c", count).stdout == "2\n"
+
+
 def test_a_step_stands_again_if_its_job_goes_on_after_the_undo(project):
     before = tree(project)
     project.out(f"echo a > f; ({WAIT.format('go')}; rm -r notes) &>/dev/null &")

@@ -99,6 +99,14 @@ def test_an_old_reset_is_undone_while_later_commits_and_staging_stand(project, s
     assert git_state(project) == later
 
 
+def test_an_intent_to_add_does_not_come_back_as_an_empty_file(project):
+    project.run("sh", "-ec", ": > empty; git add empty; git add -N notes", check=True)
+    project.out("git reset -q")
+    project.out("git add src")
+    undo(project, ids(project)[0])
+    assert project.run("git", "status", "--short").stdout == "A  empty\nM  src/app.py\nA  staged.txt\n?? notes/\n"
+
+
 def test_several_steps_go_back_around_what_the_user_has_staged_since(project):
     project.out("git add src")
     project.out("git rm -q --cached README")

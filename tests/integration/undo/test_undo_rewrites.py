@@ -42,3 +42,33 @@ def test_the_users_own_test_run_is_no_conflict(project):
     assert tree(project) == before
     undo(project, verb="redo")
     assert project.path(".pytest_cache/nodeids").read_text() == '["test_app"]'
+
+
+@pytest.mark.parametrize(
+    ("name", "markers", "status"),
+    [
+        ("target/out", "target/CACHEDIR.TAG", 0),
+        ("node_modules/index.js", "", 1),
+        ("tools/mine.py", "tools/pyvenv.cfg tools/CACHEDIR.TAG", 1),
+    ],
+)
+def test_a_later_change_is_a_conflict_among_dependencies_but_not_in_build_output(project, name, markers, status):
+    project.out(f"mkdir $(dirname {name}); echo made | tee {name} {markers}")
+    project.write(name, "by hand\n")
+    undo(project, status=status)
+    assert project.path(name).exists() == bool(status)
+
+
+def test_objects_that_git_has_given_a_new_time(project):
+    before = tree(project)
+    project.out("chmod -R u+w .git/objects; echo edit >> README")
+    project.run("sh", "-c", "find .git/objects -type f -exec touch -d tomorrow {} +", check=True)
+    undo(project)
+    assert tree(project) == before
+
+
+def test_a_later_rename_of_the_folder_is_pointed_out(project):
+    project.out("rm src/app.py")
+    project.out("mv src lib")
+    first, second = ids(project)
+    assert f"Step {second} has since renamed src/ to lib/" in undo(project, first).stdout
