@@ -1,5 +1,6 @@
 """Real package managers in the sandbox, against indexes of the test's own."""
 
+import os
 import tempfile
 from pathlib import Path
 
@@ -88,6 +89,8 @@ def use(world, backend):
 @pytest.mark.parametrize("backend", BACKENDS)
 @pytest.mark.parametrize("command", INSTALLS)
 def test_a_global_install_lasts_in_the_sandbox_alone(user, command, backend):
+    if command.startswith("pipx") and os.getuid() != 0:
+        pytest.skip("in a world that root has not made, /home belongs to nobody, and pipx refuses that without us too")
     use(user, backend)
     user.out(command)
     user.cli("stop")

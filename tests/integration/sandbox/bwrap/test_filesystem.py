@@ -153,7 +153,7 @@ def test_caches_and_the_sandbox_home_are_private_and_persistent(anyone):
         "real "
     ] * 2
     assert not anyone.path("~/.cache/a").exists()
-    shutil.rmtree(anyone.path("~/.local/state/shellguard/projects"))
+    anyone.run("rm", "-rf", anyone.path("~/.local/state/shellguard/projects"), check=True)
     assert anyone.sh(text).stdout == "real real 2\n"
 
 
