@@ -150,7 +150,7 @@ class _Reader:
         if isinstance(kind, type):
             return self._record(kind)
         container = getattr(kind, "__origin__", None)
-        if container is None:  # `X | None`, and None is never sent
+        if container is not list and container is not dict:  # `X | None`, and None is never sent
             return self.read(kind.__args__[0])
         self.expect(b"l" if container is list else b"d")
         items, item = [], kind.__args__[-1]

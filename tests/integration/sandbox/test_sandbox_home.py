@@ -212,6 +212,7 @@ def test_the_caches_of_release_one_are_kept(world):
     assert read(world, ".cargo/registry/old", "go/pkg/mod/old") == ["kept", "kept"]
 
 
+@pytest.mark.skipif(os.getuid() != 0, reason="in a world that root has not made, no folder belongs to root")
 def test_the_folders_above_the_home_are_the_users_and_read_only(world):
     beside = world.write("../../beside", "shown")
     owners = world.out(f"stat -c %u {' '.join(map(str, world.home.parents))}").split()
