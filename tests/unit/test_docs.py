@@ -56,6 +56,11 @@ def test_command_lines_parse(text):
             assert options_of(words[1:])  # it exits on a word that it does not know
 
 
+def test_the_readme_lists_every_page():
+    readme = (REPOSITORY / "README.md").read_text()
+    assert [page.name for page in PAGES[1:] if f"](docs/{page.name}) |" not in readme] == []
+
+
 def test_the_rules_page_is_current():
     assert (
         runpy.run_path(str(REPOSITORY / "scripts/rules_page.py"))["page"]()
