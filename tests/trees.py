@@ -21,7 +21,9 @@ def snapshot(root, skips=(".git",)):
         folders[:] = [name for name in folders if name not in skips]
         for path in (os.path.join(folder, name) for name in folders + files):
             mode = os.lstat(path).st_mode
-            if stat.S_ISREG(mode):
+            if stat.S_ISREG(mode) and not os.access(path, os.R_OK):  # unless root runs the tests
+                entries[os.path.relpath(path, root)] = oct(mode), os.path.getsize(path)
+            elif stat.S_ISREG(mode):
                 with open(path, "rb") as file:
                     entries[os.path.relpath(path, root)] = oct(mode), file.read()
             else:
