@@ -28,4 +28,6 @@ def test_a_folder_that_has_no_identity_for_a_moment_is_no_failure(tmp_path, monk
     monkeypatch.setattr(sessions.time, "sleep", carry_on)
     status = stop(options_of(["stop", "--project", str(tmp_path / "ours")]))
     os.close(held)
-    assert (status, *capsys.readouterr(), folder.exists()) == (0, "Ended 0 sessions.\n", "", other == "begins")
+    out, err = capsys.readouterr()
+    assert (status, out, folder.exists()) == (0, "Ended 0 sessions.\n", other == "begins")
+    assert "other projects have 1 session" in err if other == "begins" else err == ""
