@@ -102,25 +102,28 @@ def _cautions(plan: Plan, history: History, *, is_forced: bool) -> Iterator[str]
         yield f"Still running, and may change files again: {first_few(running)}. `shellguard stop` ends the session"
 
 
+def _later_steps(plan: Plan, history: History) -> list[Step]:
+    """Those since the plan's first that it does not take back."""
+    planned = {step.id for step in plan.steps}
+    return [step for step in history.steps if step.time > plan.steps[0].time and step.id not in planned]
+
+
 def _later_renames(plan: Plan, history: History) -> Iterator[tuple[Step, Listed]]:
     """Of folders in which the plan puts files."""
-    own = {step.id for step in plan.steps}
-    for step in history.steps:
-        if step.time > plan.steps[0].time and step.id not in own and step.id not in history.undone:
-            for each in step.summary.listed:
-                is_gone = each.source and not os.path.lexists(each.source)
-                if is_gone and (folder := plan.wanted.get(each.source)) and folder.version.is_folder:
-                    yield step, each
+    standing = (step for step in _later_steps(plan, history) if step.id not in history.undone)
+    for step in standing:
+        for each in step.summary.listed:
+            is_gone = each.source and not os.path.lexists(each.source)
+            if is_gone and (folder := plan.wanted.get(each.source)) and folder.version.is_folder:
+                yield step, each
 
 
 def conflicts(plan: Plan, history: History) -> Iterator[str]:
     """Names each, with who has changed it, and the ways on."""
     first, paths = plan.steps[0], sorted(plan.conflicts)[:_CONFLICTS_LISTED]
-    planned = {step.id for step in plan.steps}
-    later = [step for step in history.steps if step.time > first.time and step.id not in planned]
     changers = {
         entry.path: step.id
-        for step in later
+        for step in _later_steps(plan, history)
         for entry in history.store.entries(step.id)
         if entry.path in plan.conflicts
     }

@@ -12,7 +12,7 @@ from msgspec import Struct
 from shellguard.policy.git.index import blob_ids, scratch_repository
 from shellguard.policy.git.repositories import Repository
 from shellguard.report.activity import Line
-from shellguard.report.changes import Changes, is_gits
+from shellguard.report.changes import Changes, FileChange, is_gits
 from shellguard.report.findings import Finding
 from shellguard.system.errors import ShellguardError
 from shellguard.system.messages import abridged
@@ -113,15 +113,22 @@ def _deleted(changes: Changes) -> Iterator[_Suspect]:
 def _overwritten(changes: Changes) -> Iterator[_Suspect]:
     """Texts that were there at the start, and of which little is left. Each is put down to the step that did that."""
     changed = (each for each in changes.files if each.before.is_file and each.after.is_file)
-    net = {each.path: each for each in islice(changed, _MAX_COMPARED_FILES)}
-    for path, by_step in changes.by_step(net).items():
-        old = changes.old(net[path])
-        if _keeps_text(old, changes.new(net[path]), changes) is False:
-            for change in reversed(by_step):
-                if _keeps_text(old, changes.old(change), changes):
-                    if _keeps_text(old, changes.new(change), changes) is False:  # or else the user did it
-                        yield _Suspect(change.steps[0], path, old, verb="overwrote")
-                    break
+    originals = {
+        each.path: old
+        for each in islice(changed, _MAX_COMPARED_FILES)
+        if _keeps_text(old := changes.old(each), changes.new(each), changes) is False
+    }
+    for path, by_step in changes.by_step(originals).items():
+        if step := _overwriting_step(originals[path], by_step, changes):
+            yield _Suspect(step, path, originals[path], verb="overwrote")
+
+
+def _overwriting_step(original: Content, by_step: Sequence[FileChange], changes: Changes) -> Step | None:
+    """The last that found the text there, unless it left it there too. Then the user has overwritten it."""
+    for change in reversed(by_step):
+        if _keeps_text(original, changes.old(change), changes):
+            return change.steps[0] if _keeps_text(original, changes.new(change), changes) is False else None
+    return None
 
 
 def _keeps_text(old: Content, new: Content, changes: Changes) -> bool | None:

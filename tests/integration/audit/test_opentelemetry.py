@@ -15,16 +15,11 @@ SECRET = "dummy-ingest-9f2c"
 
 
 @pytest.fixture(scope="module")
-def with_extra():
+def installation():
+    """With the extra."""
     with Installation() as installed:
         install_extra(installed)
         yield installed
-
-
-@pytest.fixture
-def world(with_extra):
-    with World(with_extra, ORDINARY) as made:
-        yield made
 
 
 @pytest.fixture
